@@ -1,0 +1,80 @@
+# Building images with buildah and copying them to the nodes, with no registry.
+
+BASE_IMAGE=localhost/python:3.13-slim
+
+run_buildah() {
+  mkdir -p "$IMAGES"
+  cat >"$IMAGES/storage.conf" <<EOF
+[storage]
+driver = "overlay"
+graphroot = "$IMAGES/store"
+runroot = "$IMAGES/runroot"
+EOF
+  cat >"$IMAGES/containers.conf" <<EOF
+[containers]
+# Stay within the caller's limits: raising them takes CAP_SYS_RESOURCE.
+default_ulimits = ["nofile=$(ulimit -Hn)", "nproc=$(ulimit -Hu | sed s/unlimited/-1/)"]
+[engine]
+helper_binaries_dir = ["$TOOLS/debian/usr/lib/podman"]
+[network]
+network_config_dir = "$IMAGES/networks"
+EOF
+  echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$IMAGES/policy.json"
+  # No search registries. Pass --pull=never as well.
+  : >"$IMAGES/registries.conf"
+  local extra=()
+  case ${1:-} in
+    bud | build | from | commit | push) extra=(--signature-policy "$IMAGES/policy.json") ;;
+  esac
+  # chroot isolation needs no cgroups and changes nothing in the machine's network.
+  CONTAINERS_STORAGE_CONF=$IMAGES/storage.conf CONTAINERS_REGISTRIES_CONF=$IMAGES/registries.conf \
+    CONTAINERS_CONF=$IMAGES/containers.conf BUILDAH_ISOLATION=chroot \
+    unshare --mount buildah "${1:---help}" "${extra[@]}" "${@:2}"
+}
+
+# image_from_directory DIRECTORY NAME [buildah config options]
+image_from_directory() {
+  local container
+  container=$(run_buildah from scratch)
+  run_buildah add --quiet "$container" "$1" / >/dev/null
+  run_buildah config "${@:3}" "$container"
+  run_buildah commit --quiet --rm "$container" "$2" >/dev/null
+}
+
+# The process that holds a pod's namespaces open.
+make_pause_image() {
+  [[ -e $IMAGES/pause.tar ]] && return
+  mkdir -p "$IMAGES/pause"
+  gcc -Os -static -s -x c -o "$IMAGES/pause/pause" - <<'EOF'
+#include <signal.h>
+#include <unistd.h>
+static void stop(int sig) { _exit(0); }
+int main(void) {
+  signal(SIGINT, stop);
+  signal(SIGTERM, stop);
+  signal(SIGCHLD, SIG_IGN); /* reaps orphans when the pod shares its PID namespace */
+  for (;;) pause();
+}
+EOF
+  image_from_directory "$IMAGES/pause" "$PAUSE_IMAGE" --entrypoint '["/pause"]' --user 65535:65535
+  run_buildah push --quiet "$PAUSE_IMAGE" "docker-archive:$IMAGES/pause.tar:$PAUSE_IMAGE"
+}
+
+# A stand-in for python:3.13-slim: Debian 13 with its own CPython 3.13, in /usr/bin.
+make_base_image() {
+  local name=$BASE_IMAGE root=$IMAGES/base-root
+  run_buildah inspect --type image "$name" >/dev/null 2>&1 && return
+  say "building $name"
+  rm -rf --one-file-system "$root"
+  unshare --mount debootstrap --variant=minbase --include=python3-venv \
+    trixie "$root" >"$IMAGES/debootstrap.log" || die "see $IMAGES/debootstrap.log"
+  rm -rf "${root:?}"/dev/* "$root"/var/cache/apt/archives/*.deb "$root"/var/lib/apt/lists/*_* \
+    "$root"/usr/share/{doc,locale,man} "$root"/etc/resolv.conf \
+    "$root"/usr/lib/python3*/EXTERNALLY-MANAGED
+  ln -s /usr/bin/python3 "$root/usr/local/bin/python"
+  ln -s /usr/bin/python3 "$root/usr/local/bin/python3"
+  image_from_directory "$root" "$name" --cmd python3 --env LANG=C.UTF-8 \
+    --env PATH=/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin
+  rm -rf "$root"
+  say "built $name"
+}
