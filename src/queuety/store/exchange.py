@@ -1,0 +1,168 @@
+"""The shapes of a sidecar's round trip. See `routines/exchange.sql`."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from queuety.store.session import Session
+
+NULL = Raw(b"null")
+
+
+class Beat(Struct, omit_defaults=True, gc=False):
+    id: int
+    lease: str
+    progress: Raw | None = None
+    age: float = 0
+
+
+class Append(Struct, gc=False):
+    id: int
+    lease: str
+    index: int
+    chunks: list[str]
+    restart: bool
+
+
+class Stack(Struct, gc=False):
+    id: int
+    lease: str
+    stack: str
+
+
+class Result(Struct, gc=False):
+    id: int
+    lease: str
+    result: Raw
+
+
+class Failure(Struct, omit_defaults=True, gc=False):
+    id: int
+    lease: str
+    cause: str
+    message: str
+    detail: str | None = None
+    delay: float | None = None
+    bury: bool = False
+    shared: bool = False  # other jobs died in the same crash
+
+
+class Place(Struct, frozen=True):
+    """Where a sidecar runs."""
+
+    pod: str
+    cluster: str | None = None
+    namespace: str | None = None
+    pod_uid: str | None = None
+    node: str | None = None
+    revision: str | None = None
+
+
+class Capacity(Struct):
+    name: str
+    slots: int
+    queues: list[str]
+    handlers: list[str] | None
+
+
+class Announcement(Struct):
+    queues: list[str]
+    handlers: list[str] | None
+
+
+class Report(Struct, omit_defaults=True):
+    place: Place
+    clock: float
+    caught_up: bool  # this exchange carries every beat that the pod has made
+    known: dict[str, int]  # lease: job id
+    workers: list[Capacity]
+    announcement: Announcement | None = None
+
+
+class Offer(Struct, omit_defaults=True):
+    worker: str
+    count: int
+    queues: list[str]
+    defaults: dict[str, Any]
+    handlers: Raw | None = None  # {name: settings}; None takes any handler
+
+
+class Claim(Struct):
+    offers: list[Offer]
+    suspect_allowed: bool
+
+
+class Request(Struct, omit_defaults=True):
+    sidecar: str
+    appends: list[Append] = []
+    beats: list[Beat] = []
+    stacks: list[Stack] = []
+    results: list[Result] = []
+    failures: list[Failure] = []
+    report: Report | None = None
+    claim: Claim | None = None
+
+
+class Claimed(Struct, gc=False):
+    id: int
+    lease: str
+    queue: str
+    handler: str
+    payload: Raw
+    attempt: int
+    progress: Raw
+    chunk_count: int
+    workflow_id: int | None
+    stale_timeout: float
+    timeout: float | None
+    suspect: bool
+
+
+class Batch(Struct):
+    worker: str
+    jobs: list[Claimed] | None
+
+
+class ClaimReply(Struct):
+    batches: list[Batch]
+    again_in: float | None  # seconds until more jobs are due
+
+
+class Lost(Struct):
+    lease: str
+    cause: str
+
+
+class Held(Struct):
+    """A lease that the database has for this sidecar."""
+
+    id: int
+    lease: str
+    worker: str
+    suspect: bool
+    stale_timeout: float
+    timeout: float | None
+    age: float
+    silence: float
+    progress: Raw
+
+
+class ReportReply(Struct):
+    lost: list[Lost]
+    unknown: list[Held]
+    sweep_due: bool
+
+
+class Reply(Struct):
+    missed: dict[str, str]  # lease: its fate, which is "held" if only a row lock was in the way
+    report: ReportReply | None
+    claim: ClaimReply | None
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Reply).decode
+
+
+async def exchange(session: Session, request: Request) -> Reply:
+    return _decode(await session.call("exchange", _encode(request)))

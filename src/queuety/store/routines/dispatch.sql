@@ -1,0 +1,113 @@
+-- How jobs come in, by the client or by a plain INSERT.
+
+-- The size of a value as compact JSON, or a little less: jsonb prints a space after , and :
+CREATE OR REPLACE FUNCTION queuety_compact_size(value jsonb) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT octet_length(replace(replace(value::text, ', ', ','), ': ', ':'))
+$$;
+
+CREATE OR REPLACE FUNCTION queuety_vet_job() RETURNS trigger
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    problem text;
+BEGIN
+    IF pg_column_size(NEW.payload) > 65536 OR pg_column_compression(NEW.payload) IS NOT NULL THEN
+        NEW.payload_bytes := octet_length(NEW.payload::text);
+    END IF;
+    problem := CASE
+        WHEN jsonb_typeof(NEW.payload) <> 'object'
+            THEN 'payload must be a JSON object, not a JSON ' || jsonb_typeof(NEW.payload)
+        WHEN NEW.payload_bytes > 16777216 AND queuety_compact_size(NEW.payload) > 16777216
+            THEN 'payload is larger than the limit of 16 MiB'
+        WHEN jsonb_path_exists(
+            NEW.payload, 'strict $.**{200} ? (@.type() == "object" || @.type() == "array")')
+            THEN 'payload is nested deeper than the limit of 200 levels'
+        WHEN length(NEW.queue) NOT BETWEEN 1 AND 200 THEN 'queue must have 1 to 200 characters'
+        WHEN length(NEW.handler) NOT BETWEEN 1 AND 200 THEN 'handler must have 1 to 200 characters'
+        WHEN NEW.max_attempts < 1 THEN 'max_attempts must be at least 1'
+        WHEN NEW.available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
+            THEN 'available_at must lie in the years 1 to 9999'
+    END;
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = problem;
+    END IF;
+    RETURN NEW;
+END $$;
+
+-- The condition lets ordinary rows pass without a function call.
+CREATE OR REPLACE TRIGGER queuety_vet_job BEFORE INSERT ON queuety_jobs FOR EACH ROW
+WHEN (
+    pg_column_size(NEW.payload) > 1500 OR pg_column_compression(NEW.payload) IS NOT NULL
+    OR jsonb_typeof(NEW.payload) <> 'object'
+    OR octet_length(NEW.queue) NOT BETWEEN 1 AND 200
+    OR octet_length(NEW.handler) NOT BETWEEN 1 AND 200
+    OR NEW.max_attempts < 1
+    OR NEW.available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
+) EXECUTE FUNCTION queuety_vet_job();
+
+CREATE OR REPLACE FUNCTION queuety_announce_jobs() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_notify('queuety_work', queue) FROM inserted GROUP BY queue;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER queuety_announce_jobs AFTER INSERT ON queuety_jobs
+REFERENCING NEW TABLE AS inserted FOR EACH STATEMENT EXECUTE FUNCTION queuety_announce_jobs();
+
+-- Queues one job for each payload. `spec` holds the handler and the dispatch options.
+CREATE OR REPLACE FUNCTION queuety_enqueue(spec jsonb, payloads jsonb[], workflow bigint)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    ids bigint[];
+BEGIN
+    WITH inserted AS (
+        INSERT INTO queuety_jobs (
+            handler, queue, priority, max_attempts, available_at, options, unique_key,
+            workflow_id, payload
+        )
+        SELECT s.handler, coalesce(s.queue, 'default'), coalesce(s.priority, 0), s.max_attempts,
+            coalesce(s.run_at, clock_timestamp() + make_interval(secs => coalesce(s.delay, 0))),
+            s.options, s.unique_key, workflow, unnest(payloads)
+        FROM jsonb_to_record(spec) AS s (
+            handler text, queue text, priority integer, max_attempts integer, run_at timestamptz,
+            delay float8, options jsonb, unique_key text
+        )
+        RETURNING id
+    )
+    SELECT array_agg(id) INTO ids FROM inserted;
+    RETURN ids;
+END $$;
+
+-- {spec, payload} -> id. A unique key that is held gives its holder's id.
+CREATE OR REPLACE FUNCTION queuety_dispatch(request jsonb) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    key text := request #>> '{spec,unique_key}';
+    holder bigint;
+BEGIN
+    IF key IS NULL THEN
+        RETURN to_json((queuety_enqueue(request -> 'spec', ARRAY[request -> 'payload'], NULL))[1]);
+    END IF;
+    FOR try IN 1..5 LOOP
+        SELECT id INTO holder FROM queuety_jobs WHERE unique_key = key AND finished_at IS NULL;
+        EXIT WHEN FOUND;
+        BEGIN
+            holder := (queuety_enqueue(request -> 'spec', ARRAY[request -> 'payload'], NULL))[1];
+            EXIT;
+        EXCEPTION WHEN unique_violation THEN
+            NULL;  -- a rival committed first: look again
+        END;
+    END LOOP;
+    IF holder IS NULL THEN
+        RAISE serialization_failure USING MESSAGE = format(
+            'unique_key %L is held by a job that this transaction cannot see', key);
+    END IF;
+    RETURN to_json(holder);
+END $$;
+
+-- [spec, payload, ...] -> [id, ...]. It takes json because one jsonb cannot hold a large batch.
+CREATE OR REPLACE FUNCTION queuety_dispatch_many(request json) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    items jsonb[] := ARRAY(SELECT json_array_elements(request)::jsonb);
+BEGIN
+    RETURN to_json(coalesce(queuety_enqueue(items[1], items[2:], NULL), '{}'));
+END $$;

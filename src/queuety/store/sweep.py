@@ -1,0 +1,66 @@
+"""One pass of dead-job detection and retention, for operators, sidecars and `queuety recover`."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from queuety.store.session import Session
+
+log = logging.getLogger("queuety.sweep")
+
+
+class Evidence(msgspec.Struct, frozen=True, kw_only=True):
+    """What an operator knows about the pod of a silent sidecar."""
+
+    sidecar: str
+    seen_at: datetime  # the report that was judged; a newer one voids the verdict
+    verdict: Literal["alive", "pod_lost", "node_lost"]
+    charged: bool = False
+    claimed_before: datetime | None = None  # on the node's clock; spares later claims
+    detail: str = ""
+
+
+class SilentSidecar(msgspec.Struct, frozen=True):
+    id: str
+    namespace: str | None
+    pod: str | None
+    pod_uid: str | None
+    node: str | None
+    seen_at: datetime
+    silent_seconds: float
+
+
+class Requeue(msgspec.Struct, frozen=True):
+    job_id: int
+    handler: str
+    queue: str
+    status: Literal["pending", "buried"]
+    cause: str
+    message: str
+    pod: str | None
+
+
+class Sweep(msgspec.Struct, frozen=True):
+    requeued: list[Requeue]
+    silent: list[SilentSidecar]  # those of the given cluster that hold jobs
+    more: bool  # the batch was full
+    grace: float  # seconds that sidecars still have to report after an outage
+    excused: bool  # some job is spared only by that grace
+    pruned: int
+
+
+async def sweep(
+    session: Session, cluster: str | None = None, evidence: Sequence[Evidence] = ()
+) -> Sweep:
+    request = msgspec.json.encode({"cluster": cluster, "evidence": evidence})
+    outcome = msgspec.json.decode(await session.call("sweep", request), type=Sweep)
+    for job in outcome.requeued:
+        log.warning(
+            "job %d is %s: %s: %s",
+            *(job.job_id, job.status, job.cause, job.message),
+            extra={"job_id": job.job_id, "pod": job.pod, "cause": job.cause},
+        )
+    return outcome
