@@ -1,7 +1,6 @@
 """Install programs from conda-forge: `conda.py PREFIX SPEC...`."""
 
 import asyncio
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -23,4 +22,3 @@ async def install(prefix: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), sys.argv[2:]))
-    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down

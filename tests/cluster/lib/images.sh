@@ -78,3 +78,38 @@ make_base_image() {
   rm -rf "$root"
   say "built $name"
 }
+
+# `docker build`, on the stand-in base and with the machine's way to reach a package index.
+build_image() {
+  local mounts=(--volume "$RUN/pip.conf:/etc/pip.conf:ro") ca=${PIP_CERT:-${SSL_CERT_FILE:-}}
+  {
+    echo "[global]"
+    [[ -z ${PIP_INDEX_URL:-} ]] || echo "index-url = $PIP_INDEX_URL"
+    [[ -z $ca ]] || echo "cert = /run/ca.crt"
+  } >"$RUN/pip.conf"
+  [[ -z $ca ]] || mounts+=(--volume "$ca:/run/ca.crt:ro")
+  run_buildah build --layers --pull=never --build-arg "BASE_IMAGE=$BASE_IMAGE" "${mounts[@]}" "$@"
+}
+
+# All images travel in one uncompressed archive, so a layer that they share is copied once.
+load_images() {
+  local layout=$RUN/oci names name n imports=()
+  [[ -d $RUN/node-1 ]] || die "images need a pods cluster that is up"
+  make_base_image
+  say "building the images"
+  names=$("$HERE/build-images" "$SELF" "$TIER" _build 2>"$LOGS/build.log") ||
+    { tail -n 30 "$LOGS/build.log" >&2; die "see $LOGS/build.log"; }
+  say "copying them to the nodes"
+  rm -rf "$layout"
+  for name in $names; do
+    # The full name is the one that a kubelet gives to a bare "app:tag".
+    run_buildah push --quiet --compression-level 0 "$name" "oci:$layout:docker.io/library/$name"
+  done
+  for ((n = 1; n <= NODES; n++)); do
+    tar -c -C "$layout" . | "$SELF" "$TIER" node "$n" exec ctr -n k8s.io images import - >/dev/null &
+    imports+=($!)
+  done
+  for n in "${imports[@]}"; do wait "$n"; done
+  rm -rf "$layout"
+  say "the nodes have the images"
+}
