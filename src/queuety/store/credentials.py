@@ -1,6 +1,6 @@
 """Turns a DSN or a mounted Secret into connection parameters, without ever quoting them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import psycopg
@@ -11,7 +11,11 @@ from queuety.errors import ConfigurationError
 Credentials = Callable[[], str]
 """Gives the current DSN. It is asked at every connect, so a rotated password is picked up."""
 
-VALUE_FILES = ("host", "port", "dbname", "user", "password", "sslmode")
+VALUE_FILES = {
+    **{name: name for name in ("uri", "host", "port", "dbname", "user", "password", "sslmode")},
+    "database": "dbname",
+    "username": "user",
+}
 TLS_FILES = ("sslrootcert", "sslcert", "sslkey")
 
 # libpq's own defaults wait for hours on a dead peer and settle for a read-only standby.
@@ -35,35 +39,44 @@ def parse(dsn: str) -> dict[str, str]:
         parsed = conninfo_to_dict(dsn.removeprefix("\ufeff").strip())
     except (psycopg.ProgrammingError, UnicodeError):
         raise ConfigurationError(_MALFORMED) from None  # libpq's message may quote the password
-    parameters = {key: str(value) for key, value in parsed.items()}
+    fields = {key: str(value) for key, value in parsed.items()}
     # A bare @ or / in a password shifts part of it into fields that errors do quote.
     if "://" in dsn and (
-        "@" in parameters.get("host", "")[1:] + parameters.get("dbname", "")
-        or parameters.get("port", "").strip("0123456789,")
+        "@" in fields.get("host", "")[1:] + fields.get("dbname", "")
+        or fields.get("port", "").strip("0123456789,")
     ):
         raise ConfigurationError(_MALFORMED)
-    return parameters
+    return fields
 
 
 def with_defaults(dsn: str) -> str:
-    return make_conninfo("", **{**_DEFAULTS, **parse(dsn), "client_encoding": "UTF8"})
+    return conninfo({**_DEFAULTS, **parse(dsn), "client_encoding": "UTF8"})
+
+
+def conninfo(parameters: Mapping[str, str]) -> str:
+    return make_conninfo("", **parameters)
+
+
+def parameters(files: Mapping[str, bytes]) -> dict[str, str]:
+    """Merges a Secret's `uri` with its separate keys, however an editor saved them."""
+    values = {}
+    for name, parameter in VALUE_FILES.items():
+        try:
+            if value := files.get(name, b"").decode("utf-8-sig").strip("\r\n"):
+                values[parameter] = value if name == "password" else value.strip()
+        except UnicodeError:
+            raise ConfigurationError(f"the database's `{name}` is not UTF-8 text") from None
+    if not values.get("uri") and not values.get("host"):
+        raise ConfigurationError("the database's credentials have neither a `uri` nor a `host`")
+    return parse(values.pop("uri", "")) | values
 
 
 def from_directory(directory: str | Path) -> str:
-    """Reads a folder with the file `uri`, files named after libpq's parameters, or both."""
-    folder = Path(directory)
+    """Reads a mounted Secret."""
+    found = {file.name: file for file in Path(directory).glob("*")}
     try:
-        values = {
-            name: (folder / name).read_text(encoding="utf-8-sig").strip("\r\n")
-            for name in ("uri", *VALUE_FILES)
-            if (folder / name).exists()
-        }
-    except UnicodeError:
-        raise ConfigurationError(f"a file in {folder} is not UTF-8 text") from None
+        files = {name: found[name].read_bytes() for name in VALUE_FILES if name in found}
     except OSError as error:
         raise ConfigurationError(f"cannot read {error.filename}: {error.strerror}") from None
-    if not values.get("uri", "").strip() and not values.get("host"):
-        raise ConfigurationError(f"{folder} has neither a `uri` nor a `host` file with a value")
-    parameters = parse(values.pop("uri", "")) | values
-    parameters |= {name: str(folder / name) for name in TLS_FILES if (folder / name).exists()}
-    return make_conninfo("", **parameters)
+    tls = {name: str(found[name]) for name in TLS_FILES if name in found}
+    return conninfo(parameters(files) | tls)

@@ -7,8 +7,6 @@ from msgspec import Raw, Struct
 
 from queuety.store.session import Session
 
-NULL = Raw(b"null")
-
 
 class Beat(Struct, omit_defaults=True, gc=False):
     id: int
@@ -25,10 +23,11 @@ class Append(Struct, gc=False):
     restart: bool
 
 
-class Stack(Struct, gc=False):
+class Inspection(Struct, gc=False):
     id: int
     lease: str
     stack: str
+    bystander: bool
 
 
 class Result(Struct, gc=False):
@@ -97,7 +96,7 @@ class Request(Struct, omit_defaults=True):
     sidecar: str
     appends: list[Append] = []
     beats: list[Beat] = []
-    stacks: list[Stack] = []
+    inspections: list[Inspection] = []
     results: list[Result] = []
     failures: list[Failure] = []
     report: Report | None = None

@@ -31,6 +31,7 @@ class SilentSidecar(msgspec.Struct, frozen=True):
     node: str | None
     seen_at: datetime
     silent_seconds: float
+    clock_offset: float  # the database's clock minus the node's, in seconds
 
 
 class Requeue(msgspec.Struct, frozen=True):

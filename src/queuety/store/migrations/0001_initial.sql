@@ -33,7 +33,7 @@ CREATE TABLE queuety_jobs (
     timeout float8,
     backoff float8,
     inherits_max_attempts boolean NOT NULL DEFAULT false,
-    stack text,  -- where a silent handler stands; the next beat clears it
+    inspection jsonb,  -- {stack, bystander} of a silent handler; the next beat clears it
 
     -- History across attempts.
     progress_at timestamptz,  -- when heartbeat_data last changed

@@ -15,7 +15,7 @@ BEGIN
         progress_at = CASE
             WHEN beat.progress IS NULL OR beat.progress = job.heartbeat_data THEN job.progress_at
             ELSE moment END,
-        stack = NULL
+        inspection = NULL
     FROM jsonb_to_recordset(beats) AS beat (id bigint, lease uuid, progress jsonb, age float8)
     CROSS JOIN LATERAL (
         SELECT ctid AS address FROM queuety_jobs WHERE id = beat.id AND lease = beat.lease
@@ -25,13 +25,14 @@ BEGIN
     RETURNING beat.lease;
 END $$;
 
--- [{id, lease, stack}]
-CREATE OR REPLACE FUNCTION queuety_store_stacks(stacks jsonb) RETURNS SETOF uuid
+-- [{id, lease, stack, bystander}]
+CREATE OR REPLACE FUNCTION queuety_store_inspections(notes jsonb) RETURNS SETOF uuid
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-    UPDATE queuety_jobs AS job SET stack = note.stack
-    FROM jsonb_to_recordset(stacks) AS note (id bigint, lease uuid, stack text)
+    UPDATE queuety_jobs AS job
+    SET inspection = jsonb_build_object('stack', note.stack, 'bystander', note.bystander)
+    FROM jsonb_to_recordset(notes) AS note (id bigint, lease uuid, stack text, bystander boolean)
     CROSS JOIN LATERAL (
         SELECT ctid AS address FROM queuety_jobs WHERE id = note.id AND lease = note.lease
         FOR NO KEY UPDATE SKIP LOCKED
@@ -86,7 +87,7 @@ BEGIN
         WHERE held.index + chunk.number > held.stored
     )
     UPDATE queuety_jobs AS job SET
-        chunk_count = held.total, reserved_at = moment, progress_at = moment, stack = NULL,
+        chunk_count = held.total, reserved_at = moment, progress_at = moment, inspection = NULL,
         heartbeat_data = jsonb_build_object('streaming_chunks', held.total)
     FROM held WHERE job.ctid = held.address
     RETURNING held.lease;
@@ -101,7 +102,7 @@ BEGIN
     RETURN QUERY
     UPDATE queuety_jobs AS job SET
         status = 'completed', result = done.result, finished_at = moment, lease = NULL,
-        error_message = NULL, stack = NULL
+        error_message = NULL, inspection = NULL
     FROM jsonb_to_recordset(results) AS done (id bigint, lease uuid, result jsonb)
     CROSS JOIN LATERAL (
         SELECT ctid AS address FROM queuety_jobs WHERE id = done.id AND lease = done.lease
@@ -165,7 +166,7 @@ BEGIN
     WHERE j.id = job_id;
 
     UPDATE queuety_jobs AS j SET
-        status = outcome, lease = NULL, reserved_at = NULL, stack = NULL, error_message = message,
+        status = outcome, lease = NULL, reserved_at = NULL, inspection = NULL, error_message = message,
         attempts = j.attempts - (NOT charged)::integer,
         uncharged = j.uncharged + (NOT charged)::integer,
         uncharged_in_a_row = in_a_row,

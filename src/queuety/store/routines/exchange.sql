@@ -94,7 +94,7 @@ BEGIN
         PERFORM queuety_touch_pulse();
     END IF;
 
-    FOREACH kind IN ARRAY '{appends,beats,stacks,results,failures}'::text[] LOOP
+    FOREACH kind IN ARRAY '{appends,beats,inspections,results,failures}'::text[] LOOP
         CONTINUE WHEN NOT request ? kind;
         writes := request -> kind;
         IF missed <> '{}' THEN
@@ -106,7 +106,7 @@ BEGIN
         CASE kind
             WHEN 'appends' THEN written := ARRAY(SELECT queuety_store_chunks(writes));
             WHEN 'beats' THEN written := ARRAY(SELECT queuety_store_beats(writes));
-            WHEN 'stacks' THEN written := ARRAY(SELECT queuety_store_stacks(writes));
+            WHEN 'inspections' THEN written := ARRAY(SELECT queuety_store_inspections(writes));
             WHEN 'results' THEN written := ARRAY(SELECT queuety_store_results(writes));
             WHEN 'failures' THEN written := ARRAY(SELECT queuety_store_failures(writes));
         END CASE;

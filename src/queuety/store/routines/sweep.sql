@@ -46,7 +46,8 @@ BEGIN
     -- Silence counts up to the sidecar's last complete report, since it may hold newer beats.
     -- One that is away gets time to restart, and more while an operator vouches for its pod.
     RETURN QUERY
-    SELECT j.id, j.lease, j.reserved_at, s.id, 'stale', true,
+    SELECT j.id, j.lease, j.reserved_at, s.id, 'stale',
+        j.inspection -> 'bystander' IS DISTINCT FROM 'true',
         format('no heartbeat for %s s', j.stale_timeout)
     FROM (
         SELECT id, delayed_leases, CASE
@@ -56,7 +57,7 @@ BEGIN
         FROM queuety_sidecars OFFSET 0
     ) AS s
     CROSS JOIN LATERAL (
-        SELECT id, lease, reserved_at, stale_timeout FROM queuety_jobs
+        SELECT id, lease, reserved_at, stale_timeout, inspection FROM queuety_jobs
         WHERE sidecar_id = s.id AND status = 'processing'
             AND reserved_at + make_interval(secs => stale_timeout + 0.1) < s.heard_until
             AND reserved_at >= excused AND lease <> ALL (s.delayed_leases)
@@ -96,7 +97,7 @@ BEGIN
         evidence, moment, CASE WHEN grace > 0 THEN resumed ELSE '-infinity' END
     ) LOOP
         -- Under the row's lock, confirm that the lease and the last beat are those judged.
-        SELECT handler, queue, stack INTO job FROM queuety_jobs
+        SELECT handler, queue, inspection ->> 'stack' AS stack INTO job FROM queuety_jobs
         WHERE id = dead.job_id AND lease = dead.token AND reserved_at = dead.beat_at
         FOR NO KEY UPDATE SKIP LOCKED;
         CONTINUE WHEN NOT FOUND;
@@ -125,6 +126,7 @@ BEGIN
             SELECT json_build_object(
                 'id', s.id, 'namespace', s.namespace, 'pod', s.pod, 'pod_uid', s.pod_uid,
                 'node', s.node, 'seen_at', s.seen_at,
+                'clock_offset', extract(epoch FROM s.clock_offset),
                 'silent_seconds', extract(epoch FROM moment - s.seen_at))
             FROM queuety_sidecars AS s
             WHERE s.cluster = own_cluster AND s.seen_at < moment - interval '3 s' AND EXISTS (
