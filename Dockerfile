@@ -17,7 +17,7 @@ COPY README.md ./
 COPY src src
 COPY sidecar sidecar
 COPY operator operator
-RUN /opt/queuety/bin/pip install --no-deps --root /package .
+RUN /opt/queuety/bin/pip install --no-deps --no-warn-script-location --root /package .
 
 FROM ${BASE_IMAGE}
 COPY --from=dependencies /opt/queuety /opt/queuety

@@ -17,7 +17,7 @@ start_postgres() {
 }
 
 start_apiserver() {
-  daemon kube-apiserver kube-apiserver \
+  daemon kube-apiserver sh -c 'echo $$ >"$0" && exec "$@"' "$RUN/apiserver.pid" kube-apiserver \
     --etcd-servers=http://127.0.0.1:2379 \
     --bind-address="$CONTROL_IP" --advertise-address="$CONTROL_IP" \
     --service-cluster-ip-range="$SERVICE_CIDR" \
@@ -30,6 +30,18 @@ start_apiserver() {
     --kubelet-client-certificate="$RUN/pki/kubelet-client.crt" \
     --kubelet-client-key="$RUN/pki/kubelet-client.key" \
     --kubelet-preferred-address-types=InternalIP
+}
+
+# apiserver ACTION (from inside the cluster)
+apiserver() {
+  case ${1:-} in
+    stop) kill -KILL "$(cat "$RUN/apiserver.pid")" && rm "$RUN/apiserver.pid" ;;
+    start)
+      [[ -e $RUN/apiserver.pid ]] || start_apiserver
+      wait_for 90 "the API server" kubectl get --raw /readyz
+      ;;
+    *) die "apiserver actions: stop, start" ;;
+  esac
 }
 
 start_control_plane() {
