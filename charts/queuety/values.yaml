@@ -1,0 +1,35 @@
+# values.schema.json describes and checks every value.
+
+# One image serves as the operator and as the workers' sidecar.
+image:
+  repository: queuety
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Empty: the whole cluster. Otherwise only these namespaces, with Roles and no ClusterRole.
+namespaces: []
+readNodeLeases: true
+
+crd:
+  install: true
+
+replicas: 2
+resyncSeconds: 30
+logLevel: info
+
+resources:
+  requests: {cpu: 50m, memory: 160Mi}
+  limits: {memory: 512Mi}
+
+sidecar:
+  resources:
+    requests: {cpu: 20m, memory: 96Mi}
+    limits: {memory: 512Mi}
+
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
