@@ -1,0 +1,1 @@
+"""The pod's only database client. `server.py` wires its parts together."""

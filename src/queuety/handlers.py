@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from queuety import options
@@ -44,8 +43,9 @@ class Handler:
     def __init__(self, target: Any, config: Mapping[str, Any]) -> None:
         self.target = target
         label = getattr(target, "__name__", type(target).__name__)
-        self._given = options.validate(config, _CONFIG_KEYS, f"handler {label}")
-        self._label = label
+        given = options.validate(config, _CONFIG_KEYS, f"handler {label}")
+        self.config = _own_config(target, label) | given
+        self.name: str = self.config.get("name", label)
 
         methods = [name for name in ("handle", "stream") if callable(getattr(target, name, None))]
         if len(methods) == 2:
@@ -59,7 +59,9 @@ class Handler:
         self._method = methods[0] if methods else None
 
         function = getattr(target, self._method) if self._method else target
-        self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(
+            function
+        )
         self.streams = (
             self._method == "stream"
             or inspect.isgeneratorfunction(function)
@@ -74,20 +76,6 @@ class Handler:
         if not (_accepts(function, *arguments) or self._chunks_by_name or self._chunks_by_position):
             raise ConfigurationError(f"handler {label} must take one argument, the job's state")
 
-    @cached_property
-    def config(self) -> dict[str, Any]:
-        """Read on first use, so that importing an app does not instantiate its classes."""
-        if not callable(getattr(self.target, "config", None)):
-            return self._given
-        own = self.instance().config()
-        if not isinstance(own, Mapping):
-            raise InvalidValue(f"{self._label}.config() must return a dict, not {own!r:.80}")
-        return options.validate(own, _CONFIG_KEYS, f"{self._label}.config()") | self._given
-
-    @property
-    def name(self) -> str:
-        return str(self.config.get("name", self._label))
-
     def instance(self) -> Any:
         return self.target() if isinstance(self.target, type) else self.target
 
@@ -96,6 +84,22 @@ class Handler:
         if self._chunks_by_name:
             return function(state, existing_chunks=existing_chunks)
         return function(state, existing_chunks) if self._chunks_by_position else function(state)
+
+
+def _own_config(target: Any, label: str) -> dict[str, Any]:
+    if not callable(getattr(target, "config", None)):
+        return {}
+    if not isinstance(target, type):
+        own = target.config()
+    else:
+        # __init__ may load a model or need a key that a dispatching process lacks.
+        try:
+            own = object.__new__(target).config()
+        except (AttributeError, TypeError):
+            own = target().config()
+    if not isinstance(own, Mapping):
+        raise InvalidValue(f"{label}.config() must return a dict, not {own!r:.80}")
+    return options.validate(own, _CONFIG_KEYS, f"{label}.config()")
 
 
 def _accepts(function: Callable[..., Any], *args: object, **kwargs: object) -> bool:

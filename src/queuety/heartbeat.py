@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NoReturn
+from typing import Any
 
 from queuety import options
 from queuety.errors import NoJobContext
@@ -21,7 +21,7 @@ _context = current.get
 class Heartbeat:
     """A static class. Its context is per thread and per asyncio task."""
 
-    def __new__(cls) -> NoReturn:
+    def __init__(self) -> None:
         raise TypeError("Heartbeat is never instantiated; call Heartbeat.beat()")
 
     @staticmethod

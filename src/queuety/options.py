@@ -48,15 +48,19 @@ ATTEMPT_KEYS = ("max_attempts", "backoff", "stale_timeout", "timeout")
 
 def validate(options: Mapping[str, Any], allowed: Collection[str], where: str) -> dict[str, Any]:
     """Returns the options in their stored form. None means "not set"."""
-    for key in options:
-        if key not in allowed:
-            known = ", ".join(sorted(allowed))
-            hint = suggestion(str(key), allowed)
-            raise InvalidValue(f"unknown option {key!r} for {where}{hint} (known: {known})")
+    refuse_unknown(options, allowed, where)
     valid = {key: _CHECKS[key](key, value) for key, value in options.items() if value is not None}
     if "delay" in valid and "run_at" in valid:
         raise InvalidValue("give either delay or run_at, not both")
     return valid
+
+
+def refuse_unknown(keys: Iterable[str], allowed: Collection[str], where: str) -> None:
+    for key in keys:
+        if key not in allowed:
+            known = ", ".join(sorted(allowed))
+            hint = suggestion(str(key), allowed)
+            raise InvalidValue(f"unknown option {key!r} for {where}{hint} (known: {known})")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

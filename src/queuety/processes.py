@@ -1,5 +1,6 @@
-"""What the worker's and the sidecar's supervisors both need from the operating system."""
+"""What supervisors need from the operating system."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -7,12 +8,10 @@ import sys
 _PR_SET_PDEATHSIG = 1
 
 
-def die_with_parent(parent: int) -> None:
+def die_with_parent(parent: int, how: signal.Signals = signal.SIGKILL) -> None:
     """Has the kernel kill this process when its supervisor dies, whatever it is doing."""
     if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, how)
     if os.getppid() != parent:
         os._exit(1)
 

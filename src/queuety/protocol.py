@@ -51,9 +51,6 @@ class Hello(Frame):
     handlers: dict[Name, Settings] | None = None
     defaults: Settings | None = None
     holding: dict[Token, Id] = {}
-    supervises: bool = False
-    supervisor: PeerName | None = None
-    seat: int = 0
 
 
 class Slots(Frame):
@@ -113,6 +110,13 @@ class Call(Frame):
 class Drain(Frame):
     request: int | None = None
     seconds: Seconds | None = None
+    own_workers: bool = False
+
+
+class Supervise(Frame):
+    worker: PeerName
+    seat: int
+    drain_timeout: Seconds
 
 
 class Exited(Frame):
@@ -199,7 +203,7 @@ class Attached(Struct):
 
 ToSidecar = (
     Hello | Slots | Beat | Flush | Append | Complete | Fail | Stack | Attach | Call | Drain
-    | Exited | Pong | Bye
+    | Supervise | Exited | Pong | Bye
 )  # fmt: skip
 FromSidecar = (
     Welcome | Job | Stored | Interrupt | Ended | Inspect | Reply | Error | Replace | Kill | Ping

@@ -118,7 +118,7 @@ def _faults(value: Any, path: str, depth: int, nan_is_null: bool) -> Iterator[st
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             if keyed and type(key) is not str:
                 yield f"{path} has the key {key!r:.60}; keys must be str, not {type(key).__name__}"
-            elif keyed and (flaw := _flaw(key)):
+            elif keyed and (flaw := _flaw(str(key))):
                 yield f"the key {key!r:.60} of {path} {flaw}"
             if item is not None:
                 yield from _faults(item, f"{path}[{key!r:.60}]", depth + 1, nan_is_null)

@@ -24,7 +24,7 @@ class Attempt(Context):
     accepted: bool | None = None  # the sidecar's last word, once the attempt is over
     ending: Complete | Fail | None = None
     stream: Stream | None = None
-    on_interrupt: Callable[[], None] | None = None
+    on_interrupt: Callable[[], object] | None = None
     on_ended: Callable[[], None] | None = None
 
     # `beat` takes no lock. It stores its values and then reads `_quiet_until`; a write resets

@@ -19,6 +19,16 @@ def path_for(socket_path: str, name: str) -> Path:
     return Path(f"{socket_path}.{name}.lock")
 
 
+def names(socket_path: str) -> list[str]:
+    """The processes, alive or dead, that have a ledger beside this socket."""
+    socket = Path(socket_path)
+    return [
+        file.stem.removeprefix(f"{socket.name}.")
+        for file in socket.parent.glob("*.lock")
+        if file.name.startswith(f"{socket.name}.")
+    ]
+
+
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import sql
@@ -23,6 +23,7 @@ from queuety.store.credentials import Credentials, with_defaults
 DEADLINE = 10.0
 SLOWEST_BYTES_PER_SECOND = 1_000_000
 
+T = TypeVar("T")
 Connection = psycopg.AsyncConnection[Any]
 
 
@@ -92,6 +93,10 @@ class Session:
                     self._idle_fd = conn.fileno()
                     loop.add_reader(self._idle_fd, self._read_while_idle, conn)
 
+    async def probe(self) -> None:
+        async with self.connection() as conn:
+            await conn.execute("SELECT")
+
     async def close(self) -> None:
         self._discard()
 
@@ -139,6 +144,19 @@ class Session:
         if self._connection is not None:
             self._connection.pgconn.finish()
             self._connection = None
+
+
+def run(dsn: str, task: Callable[[Session], Awaitable[T]]) -> T:
+    """Runs one task on a connection of its own, for callers with no event loop."""
+
+    async def main() -> T:
+        session = Session(lambda: dsn)
+        try:
+            return await task(session)
+        finally:
+            await session.close()
+
+    return asyncio.run(main())
 
 
 def translate(error: psycopg.Error) -> QueuetyError:

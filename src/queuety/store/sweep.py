@@ -1,12 +1,14 @@
 """One pass of dead-job detection and retention, for operators, sidecars and `queuety recover`."""
 
+import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Literal
 
 import msgspec
 
+from queuety.store import schema
 from queuety.store.session import Session
 
 log = logging.getLogger("queuety.sweep")
@@ -65,3 +67,21 @@ async def sweep(
             extra={"job_id": job.job_id, "pod": job.pod, "cause": job.cause},
         )
     return outcome
+
+
+async def recover(session: Session, on_wait: Callable[[float], None]) -> list[Requeue]:
+    """Sweeps until nothing is left. After an outage, that means sitting out the grace."""
+    await schema.check(session)
+    requeued: list[Requeue] = []
+    waited = False
+    while True:
+        outcome = await sweep(session)
+        requeued += outcome.requeued
+        if outcome.more:
+            continue
+        if not outcome.excused:
+            return requeued
+        if not waited:
+            waited = True
+            on_wait(outcome.grace)
+        await asyncio.sleep(0.5)

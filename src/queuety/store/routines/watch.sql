@@ -24,17 +24,28 @@ BEGIN
     RETURN coalesce(queuety_record(request::bigint), 'null');
 END $$;
 
+-- The job whose chunks an id stands for: itself, or a workflow's last step once that is queued.
+CREATE OR REPLACE FUNCTION queuety_streamer(target bigint) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT job_id FROM queuety_workflows
+        WHERE id = target AND step + 1 = jsonb_array_length(steps)
+    ), target);
+END $$;
+
 -- {id, start, generation} -> about 1 MiB of chunks from `start` on, and once none are left, the
 -- outcome. If the stream is past `generation`, the page begins at 0. No `start`: the outcome alone.
 CREATE OR REPLACE FUNCTION queuety_page(request jsonb) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE
     target bigint := request ->> 'id';
+    streamer bigint := queuety_streamer(target);
     start integer := request ->> 'start';
     source record;
     chunks text[] := '{}';
 BEGIN
     SELECT generation, chunk_count, finished_at, watched INTO source
-    FROM queuety_jobs WHERE id = target;
+    FROM queuety_jobs WHERE id = streamer;
     IF NOT FOUND THEN
         SELECT 0 AS generation, 0 AS chunk_count, finished_at, true AS watched INTO source
         FROM queuety_workflows WHERE id = target;
@@ -52,7 +63,8 @@ BEGIN
                 SELECT content, sum(octet_length(content))
                     OVER (ORDER BY chunk_index ROWS UNBOUNDED PRECEDING) AS total
                 FROM queuety_chunks
-                WHERE job_id = target AND chunk_index >= start AND chunk_index < start + 5000::bigint
+                WHERE job_id = streamer
+                    AND chunk_index >= start AND chunk_index < start + 5000::bigint
             ) AS page
             WHERE total - octet_length(content) < 1048576
         );
@@ -72,7 +84,8 @@ BEGIN
     UPDATE queuety_jobs SET watched = true WHERE ctid = ANY (ARRAY(
         SELECT job.ctid FROM jsonb_array_elements(request) AS cursor CROSS JOIN LATERAL (
             SELECT ctid FROM queuety_jobs
-            WHERE id = (cursor ->> 'id')::bigint AND NOT watched AND finished_at IS NULL
+            WHERE id = queuety_streamer((cursor ->> 'id')::bigint)
+                AND NOT watched AND finished_at IS NULL
             FOR NO KEY UPDATE SKIP LOCKED
         ) AS job
     ));
@@ -82,7 +95,8 @@ END $$;
 -- Only for watched jobs, because commits that notify wait for each other server-wide.
 CREATE OR REPLACE FUNCTION queuety_announce_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_notify('queuety_change', NEW.id::text);
+    PERFORM pg_notify('queuety_change', id::text)
+    FROM unnest(ARRAY[NEW.id, NEW.workflow_id]) AS id WHERE id IS NOT NULL;
     RETURN NULL;
 END $$;
 

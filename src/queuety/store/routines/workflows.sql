@@ -44,7 +44,7 @@ BEGIN
         error_message = CASE WHEN flow.status = 'failed' THEN NEW.error_message END,
         finished_at = CASE WHEN flow.status <> 'running' THEN NEW.finished_at END
     WHERE id = flow.id;
-    IF flow.status <> 'running' THEN
+    IF flow.status <> 'running' OR flow.step + 1 = jsonb_array_length(flow.steps) THEN
         PERFORM pg_notify('queuety_change', flow.id::text);
     END IF;
     RETURN NULL;

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+# Most tests wait on real timeouts, so more of them run at once than there are cores.
+JOBS ?= 4
+
+.PHONY: demo test lint test-quick test-apiserver test-pods
+.NOTPARALLEL:
+
+demo: $(VENV)/.dev-server
+	$(BIN)/queuety demo
+
+test: lint test-quick test-apiserver test-pods
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-quick: $(VENV)/.test
+	$(BIN)/pytest -q -n $(JOBS) --dist worksteal -m "not apiserver and not pods"
+
+test-apiserver test-pods: test-%: $(VENV)/.test
+	PYTHON=$(BIN)/python tests/cluster/run $*
+
+# One stamp for each extra that is installed.
+$(VENV)/.%: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@

@@ -1,0 +1,15 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    socket: str
+    database_url: str | None
+    database_dir: str | None
+    health_port: int | None
+    # For workers that name none of their own.
+    queues: list[str]
+    stale_timeout: float
+    drain_timeout: float
+    # It belongs to one `queuety work`, and ends when its standard input does.
+    private: bool

@@ -1,0 +1,1 @@
+"""The whole stack on one machine, for the demo, `queuety dev` and the tests."""

@@ -1,0 +1,1 @@
+"""`queuety demo`: three jobs hash real files, and each meets a different fate."""

@@ -1,0 +1,1 @@
+"""`queuety work`: a supervisor, and under it the processes that run handlers."""
