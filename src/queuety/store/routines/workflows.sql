@@ -51,5 +51,6 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE TRIGGER queuety_follow_step AFTER UPDATE OF finished_at ON queuety_jobs
-FOR EACH ROW WHEN (NEW.workflow_id IS NOT NULL AND NEW.finished_at IS DISTINCT FROM OLD.finished_at)
+FOR EACH ROW
+WHEN (NEW.workflow_id IS NOT NULL AND (NEW.finished_at IS NULL) <> (OLD.finished_at IS NULL))
 EXECUTE FUNCTION queuety_follow_step();

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.store import Sidecar
+
+
+@pytest.fixture
+def sidecar(db):
+    return Sidecar(db)
