@@ -150,7 +150,7 @@ class Supervisor(Link):
                 else:
                     os.waitpid(ended.si_pid, 0)
                     if ended.si_pid == self._sidecar_pid:
-                        raise Unavailable("the sidecar has exited")
+                        sys.exit(1)  # it has said why
 
     def _exited(self, child: Child, code: int) -> None:
         message, oom = f"the worker process {describe_exit(code)}", False
