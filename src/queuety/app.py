@@ -65,7 +65,7 @@ class Queuety:
     def _dispatch(
         self,
         handler: str | HandlerLike[State],
-        payload: State | None = None,
+        payload: State | dict[str, Any] | None = None,
         *,
         connection: object = None,
         **options: Unpack[DispatchOptions],
@@ -78,7 +78,7 @@ class Queuety:
     def _dispatch_many(
         self,
         handler: str | HandlerLike[State],
-        payloads: Iterable[State],
+        payloads: Iterable[State | dict[str, Any]],
         *,
         connection: object = None,
         **options: Unpack[BatchOptions],

@@ -10,7 +10,7 @@ from queuety.errors import NoJobContext
 from queuety.pod import guest
 from queuety.pod.attempt import Attempt
 from queuety.pod.connection import Connection
-from queuety.pod.context import WORKER_VARIABLE, Context, current
+from queuety.pod.context import ATTEMPT_VARIABLE, WORKER_VARIABLE, Context, current
 from queuety.pod.link import open_links
 
 Progress = Mapping[str, Any]
@@ -97,6 +97,13 @@ class BoundHeartbeat:
         if self._address is not None:
             self._context = guest.rejoin(*self._address)
             self._context.beat(progress)
+
+    def environ(self) -> dict[str, str]:
+        """An environment in which a program's `queuety beat` reaches this attempt."""
+        if self._address is None:
+            return os.environ | {ATTEMPT_VARIABLE: "none"}
+        socket, job_id, lease = self._address
+        return os.environ | {"QUEUETY_SOCKET": socket, ATTEMPT_VARIABLE: f"{job_id}:{lease}"}
 
     def __getstate__(self) -> dict[str, object]:
         return {"_context": None, "_address": self._address}

@@ -43,7 +43,9 @@ class Outcome:
 
 
 def run(
-    handler: HandlerLike[State], state: State | None = None, **scenario: Unpack[Scenario]
+    handler: HandlerLike[State],
+    state: State | dict[str, Any] | None = None,
+    **scenario: Unpack[Scenario],
 ) -> Outcome:
     """Runs one attempt. An exception of the handler's passes through."""
     rehearsal = _Rehearsal(handler, scenario)
@@ -53,7 +55,9 @@ def run(
 
 
 async def arun(
-    handler: HandlerLike[State], state: State | None = None, **scenario: Unpack[Scenario]
+    handler: HandlerLike[State],
+    state: State | dict[str, Any] | None = None,
+    **scenario: Unpack[Scenario],
 ) -> Outcome:
     """The async twin of `run`."""
     rehearsal = _Rehearsal(handler, scenario)

@@ -12,6 +12,8 @@ from queuety.errors import Reason
 
 WORKER_VARIABLE = "QUEUETY_WORKER_PROCESS"
 """Set in worker processes and inherited by their children, where a beat must not get lost."""
+ATTEMPT_VARIABLE = "QUEUETY_ATTEMPT"
+"""JOB_ID:LEASE for `queuety beat`, or "none" where there is no real attempt."""
 
 
 class Context(ABC):

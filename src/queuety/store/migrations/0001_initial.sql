@@ -113,6 +113,7 @@ CREATE TABLE queuety_workflows (
     steps jsonb NOT NULL,
     step integer NOT NULL DEFAULT 0,
     job_id bigint,  -- the job of the current step
+    earlier_jobs bigint[] NOT NULL DEFAULT '{}',
     error_message text,
     created_at timestamptz NOT NULL DEFAULT now(),
     finished_at timestamptz
@@ -120,6 +121,7 @@ CREATE TABLE queuety_workflows (
 
 CREATE INDEX queuety_workflows_expiring ON queuety_workflows (finished_at)
     WHERE status IN ('completed', 'cancelled');
+CREATE INDEX queuety_workflows_open ON queuety_workflows (status, id) WHERE status <> 'completed';
 
 CREATE TABLE queuety_paused_queues (queue text PRIMARY KEY);
 

@@ -35,12 +35,14 @@ BEGIN
         IF flow.step + 1 < jsonb_array_length(flow.steps) THEN
             flow.status := 'running';
             flow.step := flow.step + 1;
+            flow.earlier_jobs := flow.earlier_jobs || NEW.id;
             flow.job_id := (queuety_enqueue(flow.steps -> flow.step, ARRAY[flow.state], flow.id))[1];
         END IF;
     END IF;
 
     UPDATE queuety_workflows SET
         status = flow.status, state = flow.state, step = flow.step, job_id = flow.job_id,
+        earlier_jobs = flow.earlier_jobs,
         error_message = CASE WHEN flow.status = 'failed' THEN NEW.error_message END,
         finished_at = CASE WHEN flow.status <> 'running' THEN NEW.finished_at END
     WHERE id = flow.id;
