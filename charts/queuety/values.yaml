@@ -33,3 +33,13 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+
+# The dashboard of one database, behind a ClusterIP Service.
+dashboard:
+  enabled: false
+  database: {secretName: "", key: uri}
+  token: {secretName: "", key: token}
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 96Mi}
+    limits: {memory: 256Mi}

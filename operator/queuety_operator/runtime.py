@@ -52,7 +52,7 @@ async def _run(settings: Settings) -> None:
 
     health, cache = Health(), Cache()
     async with probes.serve(health, settings.health_port), await connect() as client:
-        api, lists = Api(client, width=16, timeout=10), Api(client, width=1, timeout=30)
+        api, lists = Api(client, width=16, timeout=10), Api(client, width=1, timeout=15)
         cluster = await _cluster_id(api, settings)
         while not await watches.relist(lists, cache, settings, health):
             await asyncio.sleep(_RETRY_SECONDS)

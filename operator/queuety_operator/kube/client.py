@@ -21,8 +21,8 @@ async def connect() -> ApiClient:
             await config.load_kube_config(  # type: ignore[no-untyped-call]
                 kubeconfig, client_configuration=configuration, persist_config=False
             )
-    except yaml.YAMLError:
-        raise ConfigurationError("the kubeconfig is not valid YAML") from None  # would quote it
+    except (yaml.YAMLError, TypeError, AttributeError, ValueError):
+        raise ConfigurationError("the kubeconfig is malformed") from None  # the error may quote it
     except (config.ConfigException, OSError) as error:
         raise ConfigurationError(
             f"found no Kubernetes credentials; run in a pod or set KUBECONFIG ({error})"

@@ -61,7 +61,7 @@ BEGIN
     ));
 END $$;
 
--- {fleets}: exact counts for each of their queues. It also keeps their revisions from expiring.
+-- {fleets}: exact counts for each of their queues. It also marks their revisions as deployed.
 CREATE OR REPLACE FUNCTION queuety_census(request jsonb) RETURNS json LANGUAGE plpgsql
 SET plan_cache_mode = force_custom_plan SET jit = off SET lock_timeout = '2s' AS $$
 DECLARE
@@ -114,7 +114,7 @@ BEGIN
 
     UPDATE queuety_revisions SET seen_at = moment WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM queuety_revisions
-        WHERE seen_at < moment - interval '1 hour' AND revision IN (
+        WHERE seen_at < moment - interval '30 s' AND revision IN (
             SELECT f ->> 'revision' FROM jsonb_array_elements(request -> 'fleets') AS f
         ) FOR NO KEY UPDATE SKIP LOCKED
     ));

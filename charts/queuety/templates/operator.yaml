@@ -16,14 +16,10 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "queuety.name" . }}
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "queuety.pod" . | nindent 6 }}
       containers:
         - name: operator
-          image: {{ include "queuety.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "queuety.container" . | nindent 10 }}
           command: [queuety, operator]
           env:
             - name: QUEUETY_NAMESPACE
@@ -54,10 +50,6 @@ spec:
           {{- with .Values.resources }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:
@@ -74,9 +66,4 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "queuety.selector" $ | nindent 20 }}
-      {{- end }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
       {{- end }}
