@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 # Most tests wait on real timeouts, so more of them run at once than there are cores.
 JOBS ?= 4
 
-.PHONY: demo test lint test-quick test-apiserver test-pods
+.PHONY: demo test lint test-quick test-apiserver test-pods bench bench-docs
 .NOTPARALLEL:
 
 demo: $(VENV)/.dev-server
@@ -23,6 +23,19 @@ test-quick: $(VENV)/.test
 
 test-apiserver test-pods: test-%: $(VENV)/.test
 	PYTHON=$(BIN)/python tests/cluster/run $*
+
+bench: $(VENV)/bench/.installed
+	$(VENV)/bench/bin/python -m benchmarks --save $(VENV)/bench/results.json $(BENCH)
+
+# Rewrites the tables and the plot of docs/performance.md from the last `make bench`.
+bench-docs: $(VENV)/bench/.installed
+	$(VENV)/bench/bin/python -m benchmarks.publish $(VENV)/bench/results.json
+
+$(VENV)/bench/.installed: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt \
+		--requirement benchmarks/requirements.txt --editable '.[dev-server]'
+	touch $@
 
 # One stamp for each extra that is installed.
 $(VENV)/.%: pyproject.toml constraints.txt

@@ -19,7 +19,9 @@ WRITE_OVERHEAD = 100
 
 
 class Leases:
-    def __init__(self, wake: Callable[[], None]) -> None:
+    def __init__(self, wake: Callable[[], None], pod_name: str) -> None:
+        self.on_closed: Callable[[Lease, str], None] | None = None
+        self._pod_name = pod_name
         self.held: dict[str, Lease] = {}
         self.suspects: set[Lease] = set()
         self.weight = 0  # of the results and chunks that wait here
@@ -30,7 +32,7 @@ class Leases:
     def add(self, job_id: int, token: str, owner: Process | None) -> Lease:
         if (lease := self.held.get(token)) is None:
             now = monotonic()
-            lease = self.held[token] = Lease(job_id, token, owner, now, now)
+            lease = self.held[token] = Lease(job_id, token, owner, now, now, now)
         if owner is not None:
             lease.owner = owner
             owner.running[token] = lease
@@ -38,10 +40,12 @@ class Leases:
 
     def confirm(self, lease: Lease, job: x.Claimed | x.Held, age: float = 0) -> None:
         lease.confirmed = True
+        lease.handler = job.handler
+        lease.started_at -= age
         lease.stale_timeout = job.stale_timeout
         lease.inherited = bytes(job.progress)
         if job.timeout is not None:
-            lease.timeout_at = monotonic() - age + job.timeout
+            lease.timeout_at = lease.started_at + job.timeout
         if job.suspect:
             self.suspects.add(lease)
 
@@ -163,9 +167,9 @@ class Leases:
         for failure in request.failures:
             if failure.lease not in missed and (lease := self.held.get(failure.lease)):
                 log.warning(
-                    "an attempt at job %d ended: %s: %s",
-                    *(lease.id, failure.cause, failure.message),
-                    extra={"job_id": lease.id, "cause": failure.cause},
+                    "the attempt ended: %s",
+                    failure.message,
+                    extra={"job_id": lease.id, "pod": self._pod_name, "cause": failure.cause},
                 )
                 self.close(lease, failure.cause)
         for token, fate in missed.items():
@@ -183,6 +187,8 @@ class Leases:
             asker.send(p.Error("not_found", "the attempt is over", request))
         lease.tell(p.Ended(lease.token, accepted and not occupies_slot))
         lease.over_at = monotonic()
+        if self.on_closed is not None and lease.handler:
+            self.on_closed(lease, fate)
         lease.append = lease.beat = lease.ending = None
         self.weight -= lease.weight
         del self.held[lease.token]

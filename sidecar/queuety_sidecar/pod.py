@@ -17,16 +17,16 @@ NEVER_ARRIVED = "the job was claimed but never reached a worker"
 
 
 class Pod:
-    def __init__(self, settings: Settings, wake: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, name: str, wake: Callable[[], None]) -> None:
         self.settings = settings
         self.wake = wake
-        self.leases = Leases(wake)
+        self.leases = Leases(wake, name)
         self.processes: dict[str, Process] = {}
         self.drain_at = math.inf
         self.synced = False  # whether the database has said which leases are ours
         self.on_synced: list[Callable[[], None]] = []
-        for name in ledger.names(settings.socket):
-            self.process(name)
+        for survivor in ledger.names(settings.socket):
+            self.process(survivor)
 
     def process(self, name: str) -> Process:
         if name not in self.processes:
@@ -70,7 +70,7 @@ class Pod:
             worker.send(
                 p.Job(
                     job.id, job.lease, job.queue, job.handler, job.payload, job.attempt,
-                    job.progress, job.chunk_count, job.workflow_id,
+                    job.progress, job.chunk_count, job.workflow_id, job.trace,
                 )
             )  # fmt: skip
 

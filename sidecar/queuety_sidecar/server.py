@@ -52,7 +52,7 @@ async def _serve(settings: Settings) -> None:
         "queuety_lease": on_lease_ended,
     }
     wakeup = asyncio.Event()
-    pod = Pod(settings, wakeup.set)
+    pod = Pod(settings, place.pod, wakeup.set)
     relay = Relay(Session(source, listen=channels))
     dispatcher = Dispatcher(pod, relay)
     uplink: Uplink = Uplink(
@@ -73,9 +73,14 @@ async def _serve(settings: Settings) -> None:
     if settings.private:
         loop.add_reader(sys.stdin, on_stdin_closed)
 
-    await loop.create_unix_server(partial(Peer, dispatcher), sock=listener, backlog=1024)
+    # uvloop closes a server that nothing refers to.
+    servers = [
+        await loop.create_unix_server(partial(Peer, dispatcher), sock=listener, backlog=1024)
+    ]
     if settings.health_port is not None:
-        await health.serve(settings.health_port)
+        from queuety_sidecar.metrics import Metrics  # 2 MB that only a scraped sidecar needs
+
+        servers.append(await health.serve(settings.health_port, Metrics(pod, uplink).render))
     if not settings.private:
         log.info("listening on %s", settings.socket)
 

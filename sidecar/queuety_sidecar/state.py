@@ -57,7 +57,9 @@ class Lease:
     owner: Process | None
     heard_at: float
     stored_at: float
-    confirmed: bool = False  # the database has vouched for it and given the next three fields
+    started_at: float
+    confirmed: bool = False  # the database has vouched for it and given the next four fields
+    handler: str = ""
     stale_timeout: float = math.inf
     timeout_at: float = math.inf
     inherited: bytes = b"null"

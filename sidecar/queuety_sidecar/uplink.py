@@ -35,6 +35,8 @@ class Uplink:
         sweep: Callable[[], None],
     ) -> None:
         self.claiming = True
+        self.reported_at = self.swept_at = monotonic()
+        self.on_exchanged: Callable[[float], None] | None = None
         self._session = session
         self._dispatcher = dispatcher
         self._pod = dispatcher.pod
@@ -128,7 +130,10 @@ class Uplink:
         if not (batch or request.report or request.claim):
             return
 
+        sent_at = monotonic()
         reply = await x.exchange(self._session, request)
+        if self.on_exchanged is not None:
+            self.on_exchanged(monotonic() - sent_at)
 
         self._leases.committed(request, reply.missed)
         if reply.report and request.report:
@@ -161,6 +166,9 @@ class Uplink:
         return report
 
     def _reported(self, report: x.Report, reply: x.ReportReply, unconfirmed: list[Lease]) -> None:
+        self.reported_at = monotonic()
+        if reply.since_sweep is not None:
+            self.swept_at = self.reported_at - reply.since_sweep
         if not self._pod.synced:
             self._wakeup.set()  # claims can start
         self._pod.reconcile(reply, unconfirmed)

@@ -150,6 +150,7 @@ class Job(Frame):
     progress: Raw
     chunk_count: int
     workflow_id: int | None
+    trace: dict[str, str] | None = None
 
 
 class Stored(Frame):

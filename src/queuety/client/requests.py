@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from queuety import options, values
+from queuety import options, traces, values
 from queuety.errors import InvalidValue
 
 MAX_BATCH_BYTES = 256 * values.MIB
@@ -21,14 +21,19 @@ def spec(handler: str, config: Mapping[str, Any], given: Mapping[str, Any]) -> S
     return {**job, "handler": handler} | ({"options": overrides} if overrides else {})
 
 
+def _traced(job: Spec) -> Spec:
+    trace = traces.current()
+    return {**job, "options": {**job.get("options", {}), "trace": trace}} if trace else job
+
+
 def dispatch(job: Spec, payload: object) -> bytes:
-    return b'{"spec":%b,"payload":%b}' % (orjson.dumps(job), _payload(payload, "payload"))
+    return b'{"spec":%b,"payload":%b}' % (orjson.dumps(_traced(job)), _payload(payload, "payload"))
 
 
 def dispatch_many(job: Spec, payloads: Iterable[object]) -> bytes:
     if isinstance(payloads, Mapping | str) or not isinstance(payloads, Iterable):
         raise InvalidValue(f"payloads must be a list of dicts, not {type(payloads).__name__}")
-    parts, size = [orjson.dumps(job)], 0
+    parts, size = [orjson.dumps(_traced(job))], 0
     for index, payload in enumerate(payloads):
         parts.append(_payload(payload, f"payloads[{index}]"))
         size += len(parts[-1])
@@ -39,7 +44,7 @@ def dispatch_many(job: Spec, payloads: Iterable[object]) -> bytes:
 
 def start_workflow(name: str, steps: Iterable[Spec], state: object) -> bytes:
     encoded = orjson.Fragment(_payload(state, "state"))
-    return orjson.dumps({"name": name, "steps": list(steps), "state": encoded})
+    return orjson.dumps({"name": name, "steps": list(map(_traced, steps)), "state": encoded})
 
 
 def identifier(value: object) -> int:

@@ -113,6 +113,7 @@ class Claimed(Struct, gc=False):
     progress: Raw
     chunk_count: int
     workflow_id: int | None
+    trace: dict[str, str] | None
     stale_timeout: float
     timeout: float | None
     suspect: bool
@@ -138,6 +139,7 @@ class Held(Struct):
 
     id: int
     lease: str
+    handler: str
     worker: str
     suspect: bool
     stale_timeout: float
@@ -151,6 +153,7 @@ class ReportReply(Struct):
     lost: list[Lost]
     unknown: list[Held]
     sweep_due: bool
+    since_sweep: float | None
 
 
 class Reply(Struct):

@@ -62,8 +62,8 @@ async def sweep(
     outcome = msgspec.json.decode(await session.call("sweep", request), type=Sweep)
     for job in outcome.requeued:
         log.warning(
-            "job %d is %s: %s: %s",
-            *(job.job_id, job.status, job.cause, job.message),
+            "the attempt ended, and the job is %s: %s",
+            *(job.status, job.message),
             extra={"job_id": job.job_id, "pod": job.pod, "cause": job.cause},
         )
     return outcome

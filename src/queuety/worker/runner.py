@@ -1,6 +1,7 @@
 """One worker process: `def` handlers on threads, `async def` handlers on the event loop."""
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 import queue
@@ -11,6 +12,7 @@ from functools import partial
 import msgspec
 
 from queuety import protocol as p
+from queuety import traces
 from queuety.errors import RetryLater
 from queuety.handlers import Handler
 from queuety.options import ATTEMPT_KEYS
@@ -26,6 +28,7 @@ log = logging.getLogger("queuety.worker")
 
 Work = tuple[Handler, p.Job, Attempt]
 
+_UNTRACED = contextlib.nullcontext()
 _decode = msgspec.json.Decoder().decode
 
 
@@ -129,12 +132,13 @@ class Runner(Link):
         try:
             attempt.raise_if_interrupted()
             state = _decode(job.payload)
-            if handler.streams:
-                chunks = StoredChunks(handler, attempt, job.chunk_count)
-                result = await execution.stream(handler, state, attempt, chunks)
-            else:
-                result = await execution.call(handler, state)
-            return endings.completion(attempt, result, in_workflow=job.workflow_id is not None)
+            with traces.attempt(job) if traces.enabled() else _UNTRACED:
+                if handler.streams:
+                    chunks = StoredChunks(handler, attempt, job.chunk_count)
+                    result = await execution.stream(handler, state, attempt, chunks)
+                else:
+                    result = await execution.call(handler, state)
+                return endings.completion(attempt, result, in_workflow=job.workflow_id is not None)
         except BaseException as error:
             if attempt.interruption is None and not isinstance(error, RetryLater):
                 log.exception("%s failed", handler.name)

@@ -82,7 +82,7 @@ BEGIN
         WHERE job.ctid = chosen.address AND chosen.total - chosen.size < room
         RETURNING job.id, job.lease, job.queue, job.handler, job.payload, job.attempts AS attempt,
             job.heartbeat_data AS progress, job.chunk_count, job.workflow_id, job.stale_timeout,
-            job.timeout, job.suspect, chosen.size
+            job.timeout, job.suspect, job.options -> 'trace' AS trace, chosen.size
     )
     SELECT json_agg(leased), count(*), coalesce(sum(size), 0) INTO jobs, taken, bytes FROM leased;
 END $$;

@@ -41,8 +41,8 @@ BEGIN
         ),
         'unknown', ARRAY(
             SELECT json_build_object(
-                'id', j.id, 'lease', j.lease, 'worker', j.worker, 'suspect', j.suspect,
-                'stale_timeout', j.stale_timeout, 'timeout', j.timeout,
+                'id', j.id, 'lease', j.lease, 'handler', j.handler, 'worker', j.worker,
+                'suspect', j.suspect, 'stale_timeout', j.stale_timeout, 'timeout', j.timeout,
                 'age', extract(epoch FROM moment - j.started_at),
                 'silence', extract(epoch FROM moment - j.reserved_at),
                 'progress', (
@@ -57,6 +57,9 @@ BEGIN
             SELECT operator_swept_at < moment - interval '3 s'
                 AND swept_at < moment - interval '0.5 s'
             FROM queuety_pulse
+        ),
+        'since_sweep', (
+            SELECT extract(epoch FROM moment - swept_at) FROM queuety_pulse WHERE isfinite(swept_at)
         )
     );
 END $$;
