@@ -29,7 +29,7 @@ def current() -> dict[str, str]:
 def attempt(job: Job) -> Iterator[None]:
     from opentelemetry import trace
 
-    attributes = {
+    attributes: dict[str, str | int] = {
         "messaging.system": "queuety",
         "messaging.operation.type": "process",
         "messaging.destination.name": job.queue,

@@ -1,24 +1,21 @@
 import signal
-import socket
 import stat
-import urllib.request
 from pathlib import Path
 
 import pytest
 
 from queuety import Connection
+from tests.support.ports import free_port, http
 from tests.support.processes import queuety
 from tests.support.waiting import throughout, until
 
 
 def test_probes_answer_with_no_database(site):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     pod = site.pod(database_url=f"host={site.folder}", health_port=port)
     pod.sidecar.says("cannot connect to PostgreSQL")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for path in ("healthz", "readyz"):
-        assert opener.open(f"http://127.0.0.1:{port}/{path}", timeout=10).status == 200
+        assert http.open(f"http://127.0.0.1:{port}/{path}", timeout=10).status == 200
 
 
 def test_it_holds_two_connections_however_many_workers_it_has(app, db, site):

@@ -1,12 +1,11 @@
 import json
 import os
 import signal
-import socket
-import urllib.request
 
 from opentelemetry.sdk.trace import TracerProvider
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.ports import free_port, http
 from tests.support.waiting import until
 
 TRACED = "tests.test_worker.traced:app"
@@ -72,16 +71,14 @@ def test_a_trace_goes_on_from_the_dispatch_to_each_attempt_and_step(app, site):
 
 
 def test_the_sidecars_metrics_show_running_jobs_and_why_attempts_ended(app, db, site, gate):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     site.pod(health_port=port).worker(concurrency=3)
     app.wait(app.dispatch("fail", {"times": 2}), 30)
     app.wait(app.dispatch("hang_once", stale_timeout=1), 30)
     db.progress(app.dispatch("agated", {"gate": str(gate)}), "pid")
 
     def scrape():
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        text = opener.open(f"http://127.0.0.1:{port}/metrics", timeout=10).read().decode()
+        text = http.open(f"http://127.0.0.1:{port}/metrics", timeout=10).read().decode()
         return {
             (sample.name.removeprefix("queuety_sidecar_"), *sample.labels.values()): sample.value
             for family in text_string_to_metric_families(text)
