@@ -16,6 +16,7 @@ class Figure:
     limit: float | None = None  # the worst value that Queuety may have
     times: Mapping[str, float] = field(default_factory=dict)  # how much better than each peer
     higher_is_better: bool = False
+    compared: bool = True  # whether it is shown beside the peers
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def rows(benchmarks, results):
             beside = [
                 Row(benchmark, figure, ours, peer, theirs)
                 for peer in benchmark.peers
-                if (theirs := samples.get(peer, {}).get(figure.key))
+                if figure.compared and (theirs := samples.get(peer, {}).get(figure.key))
             ]
             yield from beside or ([Row(benchmark, figure, ours)] if ours else [])
 

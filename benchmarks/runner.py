@@ -32,7 +32,7 @@ def run(benchmarks, *, rounds, scale, only=(), on_trial=lambda results: None):
         for benchmark, name in _schedule(benchmarks, rounds, only):
             began = time.monotonic()
             try:
-                measured = _trial(postgres, benchmark, name, scale)
+                measured = trial(postgres, benchmark, name, scale)
             except Exception as error:
                 traceback.print_exc()
                 results["failures"].append(f"{benchmark.name}, {name}: {error!r}")
@@ -56,7 +56,7 @@ def _schedule(benchmarks, rounds, only):
                 yield benchmark, name
 
 
-def _trial(postgres, benchmark, name, scale):
+def trial(postgres, benchmark, name, scale):
     kind = contestants.load(name)
 
     async def measure(surroundings):

@@ -4,6 +4,8 @@ import contextlib
 
 from psycopg.conninfo import conninfo_to_dict
 
+POOL_SIZE = 20
+
 
 class Contestant:
     template = "template0"
@@ -27,6 +29,9 @@ class Contestant:
     async def open(self):
         """Installs its schema and connects."""
 
+    async def run(self, handler, payload):
+        await self.finish(await self.dispatch(handler, payload))
+
     async def warm_up(self, handlers, **settings):
         """Starts workers, and returns once they have run a job and are idle."""
         self.start_workers(handlers, **settings)
@@ -41,8 +46,6 @@ class Contestant:
         return self.arena.hear()
 
 
-def url(dsn, scheme="postgresql"):
+def url(dsn):
     """For drivers that take no other form of DSN."""
-    return "{scheme}://{user}@/{dbname}?host={host}&port={port}".format(
-        scheme=scheme, **conninfo_to_dict(dsn)
-    )
+    return "postgresql://{user}@/{dbname}?host={host}&port={port}".format(**conninfo_to_dict(dsn))

@@ -47,9 +47,6 @@ class PgQueuer(Contestant):
         encoded = [_encode(payload) for payload in payloads]
         return await self._queries.enqueue([handler] * count, encoded, [priority] * count)
 
-    async def run(self, handler, payload):
-        await self.finish(await self.dispatch(handler, payload))
-
     async def finish(self, job_id):
         until(lambda: self.is_done(job_id), PATIENCE, f"job {job_id} to end")
         expect("completed jobs", self.completed([job_id])[0], 1)

@@ -18,7 +18,9 @@ class Queuety(Contestant):
         self.cleanup.callback(self.app.close)
         self.workers = []
 
-    def start_workers(self, handlers, concurrency=1, processes=1, pods=1, **settings):
+    def start_workers(
+        self, handlers, concurrency=1, processes=1, pods=1, peer_timeout=0, **settings
+    ):
         for _ in range(pods):
             pod = self.arena.site.pod()
             worker = pod.worker(
@@ -40,9 +42,6 @@ class Queuety(Contestant):
     async def dispatch_many(self, handler, payloads):
         return await self.app.adispatch_many(handler, payloads)
 
-    async def run(self, handler, payload):
-        await self.finish(await self.dispatch(handler, payload))
-
     async def finish(self, job_id):
         job = await self.app.await_(job_id, PATIENCE)
         expect(f"the outcome ({job.error_message})", job.status, "completed")
@@ -62,7 +61,7 @@ class Queuety(Contestant):
         return self.db.value("SELECT status = 'completed' FROM queuety_jobs WHERE id = %s", job_id)
 
     def completed(self, ids):
-        """How many of these jobs are, at their first attempt, and the time of the last commit."""
+        """How many of these jobs are, all at their first attempt, and when the last committed."""
         expect("attempts that failed", self.db.value("SELECT count(*) FROM queuety_job_events"), 0)
         return self.db.rows(
             "SELECT count(*), extract(epoch FROM max(pg_xact_commit_timestamp(xmin)))::float8 "

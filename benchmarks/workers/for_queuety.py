@@ -1,6 +1,6 @@
 import asyncio
-import threading
 import time
+from functools import partial
 
 from benchmarks.workers import work
 from benchmarks.workers.work import noop, noop_def, stamp
@@ -22,9 +22,7 @@ async def beat_async(state):
 
 
 def beat_bound(state):
-    thread = threading.Thread(target=work.beat_blocking, args=(Heartbeat.bind().beat, state))
-    thread.start()
-    thread.join()
+    work.on_another_thread(partial(work.beat_blocking, Heartbeat.bind().beat, state))
 
 
 async def beat_steadily(state):

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import socket
+import threading
 import time
 
 CHUNK = "a token "
@@ -33,7 +34,7 @@ def noop_def(state):
 async def stamp(state):
     now = time.monotonic()
     if "warm_up" not in state:
-        tell(started=now)
+        tell(started=now, pid=os.getpid())
 
 
 async def hold(state, beat=lambda: None):
@@ -42,7 +43,7 @@ async def hold(state, beat=lambda: None):
     if "warm_up" in state or os.access(state["marker"], os.F_OK):
         return
     os.mkdir(state["marker"])  # noqa: PTH102
-    tell(pid=os.getpid())
+    tell(holding=True)
     while True:
         beat()
         await asyncio.sleep(0.1)
@@ -66,6 +67,12 @@ def beat_blocking(beat, state):
     for block in beat_blocks(state["seconds"]):
         for i in block:
             beat({"processed": i, "total": 1_000_000})
+
+
+def on_another_thread(function):
+    thread = threading.Thread(target=function)
+    thread.start()
+    thread.join()
 
 
 async def beat_on_loop(beat, state):
