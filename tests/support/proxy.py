@@ -13,14 +13,15 @@ READY_FOR_QUERY = b"Z\0\0\0\5I"  # PostgreSQL sends this once the transaction ha
 class Proxy:
     """`Proxy(host, port)`, `Proxy(socket_path)`, or `Proxy.to_database(dsn)`, which has a `dsn`."""
 
-    def __init__(self, *target):
+    def __init__(self, *target, listen="127.0.0.1"):
         self.latency = 0  # seconds added to each direction
         self._target = target
-        self._server = socket.create_server(("127.0.0.1", 0))
+        self._server = socket.create_server((listen, 0))
         self.port = self._server.getsockname()[1]
         self._links = []
         self._mode = "forward"
         self._trap = None
+        self._hold = None
         self._lock = threading.Lock()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -68,6 +69,10 @@ class Proxy:
         self._trap = trap = _Trap(request, reply)
         return trap.sprung
 
+    def hold_up(self, request, seconds):
+        """Delays the next request that contains these bytes."""
+        self._hold = (request, seconds)
+
     def close(self):
         self.refuse()
         _close(self._server)
@@ -106,6 +111,9 @@ class Proxy:
             link.opening += data[: max(0, 4096 - len(link.opening))]
             if (trap := self._trap) and trap.request in data:
                 link.trap = trap
+            if (hold := self._hold) and hold[0] in data:
+                self._hold = None
+                time.sleep(hold[1])
             _send(link.server, data)
 
     def _dial(self):
