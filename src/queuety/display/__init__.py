@@ -1,0 +1,1 @@
+"""What the terminal and the dashboard both say about jobs."""
