@@ -10,6 +10,8 @@ make_cgroups() {
     dir=/sys/fs/cgroup/${controller#name=}${own%/}/$name
     echo "$controller $dir" >>"$RUN/cgroups"
     make_cgroup "$dir"
+    # Otherwise all nodes together would weigh as much as any one process beside them.
+    [[ $controller != cpu ]] || echo 4096 >"$dir/cpu.shares"
   done
 }
 

@@ -41,6 +41,13 @@ def quick(state):
     return HERE
 
 
+@app.handler(backoff=12)
+def fail_once(state):
+    if not Heartbeat.last_progress():
+        Heartbeat.beat({"failed": True})
+        raise RuntimeError("the first attempt fails")
+
+
 @app.handler
 def hog(state):
     hoard = []

@@ -1,0 +1,58 @@
+"""The Helm release that all tests share."""
+
+from tests.cluster.fixtures import CHART, Kube, eventually
+from tests.test_pods.watch import Pod
+
+NAMESPACE = "queuety-system"
+OPERATOR = "queuety-operator"  # the name of the Deployment and of the Lease
+
+
+class Release:
+    def __init__(self, cluster: Kube) -> None:
+        self.kube = cluster.within(NAMESPACE)
+
+    def create_namespace(self) -> None:
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        self.kube.apply(
+            {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": NAMESPACE, "labels": labels},
+            }
+        )
+
+    def install(self, tag: str = "test") -> None:
+        """Installs or upgrades, and waits until only that version runs."""
+        values = f"image.repository=queuety,image.tag={tag},image.pullPolicy=Never"
+        self.kube.helm("upgrade", "--install", "queuety", CHART, "--set", values, "--wait")
+        self.settle()
+
+    def uninstall(self) -> None:
+        self.kube.helm("uninstall", "queuety", "--ignore-not-found", "--wait")
+        eventually(lambda: not self.pods(), "the operator's pods to end")
+
+    def pods(self) -> list[Pod]:
+        return [Pod(raw) for raw in self.kube.items("pods", "-l", "app.kubernetes.io/name=queuety")]
+
+    def holder(self) -> str:
+        lease = self.kube.get("lease", OPERATOR) or {"spec": {}}
+        return lease["spec"].get("holderIdentity") or ""
+
+    def leader(self) -> Pod | None:
+        holder = self.holder()
+        return next((pod for pod in self.pods() if holder.startswith(pod.name)), None)
+
+    def settle(self) -> Pod:
+        """Waits for two ready replicas, and returns the one that leads."""
+
+        def serving() -> bool:
+            return [pod.ready and not pod.terminating for pod in self.pods()] == [True, True]
+
+        return eventually(lambda: serving() and self.leader(), "two operators and a leader", 120)
+
+    def logs(self, *flags: str) -> str:
+        return self.kube.kubectl("logs", "-l", "app.kubernetes.io/name=queuety", *flags)
+
+    def describe(self) -> None:
+        print(self.kube.kubectl("get", "pods,leases", "-o", "wide"))
+        print(self.logs("--tail=30", "--prefix"))
