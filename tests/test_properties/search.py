@@ -1,0 +1,18 @@
+"""Every run tries the same examples. QUEUETY_TEST_SEARCH=20 tries 20 times as many, at random."""
+
+import os
+
+from hypothesis import HealthCheck, settings
+
+SEARCH = int(os.environ.get("QUEUETY_TEST_SEARCH") or 0)
+
+
+def examples(count, **more):
+    return settings(
+        max_examples=count * (SEARCH or 1),
+        derandomize=not SEARCH,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        **more,
+    )
