@@ -34,6 +34,12 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 
+# Objects for the Prometheus Operator, whose CRDs must be installed.
+monitoring:
+  podMonitors: false
+  alerts: false
+  labels: {}
+
 # The dashboard of one database, behind a ClusterIP Service.
 dashboard:
   enabled: false

@@ -5,11 +5,13 @@ A step that fails has ended: an outage of the API server or of a database restar
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from aiohttp import web
 
 from queuety.errors import ConfigurationError
+
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Health:
@@ -32,7 +34,12 @@ class Health:
 
 
 @contextlib.asynccontextmanager
-async def serve(health: Health, port: int | None, host: str | None = None) -> AsyncIterator[None]:
+async def serve(
+    health: Health, metrics: Callable[[], bytes], port: int | None, host: str | None = None
+) -> AsyncIterator[None]:
+    async def scrape(_: web.Request) -> web.Response:
+        return web.Response(body=metrics(), headers={"Content-Type": _METRICS_TYPE})
+
     async def alive(_: web.Request) -> web.Response:
         if stuck := health.overdue():
             return web.Response(status=503, text=f"stuck: {', '.join(stuck)}\n")
@@ -44,7 +51,9 @@ async def serve(health: Health, port: int | None, host: str | None = None) -> As
         return await alive(request)
 
     app = web.Application()
-    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
+    app.add_routes(
+        [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", scrape)]
+    )
     runner = web.AppRunner(app, access_log=None, keepalive_timeout=1)
     await runner.setup()
     try:

@@ -22,6 +22,7 @@ from queuety_operator.kube.client import connect
 from queuety_operator.kube.election import Election
 from queuety_operator.loops.context import Context
 from queuety_operator.loops.leader import lead
+from queuety_operator.loops.metrics import Metrics
 from queuety_operator.model.meta import Key
 from queuety_operator.settings import Settings, from_environment
 
@@ -37,7 +38,6 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith("PG")]:
         del os.environ[name]
     logs.configure()
-    logging.getLogger("queuety").setLevel(settings.log_level.upper())
     logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs every event that it handles
     with contextlib.suppress(asyncio.CancelledError, KeyboardInterrupt):
         asyncio.run(_run(settings))
@@ -50,8 +50,11 @@ async def _run(settings: Settings) -> None:
     # Name lookups block a thread each, and those of dead databases must leave some over.
     loop.set_default_executor(ThreadPoolExecutor(256))
 
-    health, cache = Health(), Cache()
-    async with probes.serve(health, settings.health_port), await connect() as client:
+    health, cache, metrics = Health(), Cache(), Metrics()
+    async with (
+        probes.serve(health, metrics.render, settings.health_port),
+        await connect() as client,
+    ):
         api, lists = Api(client, width=16, timeout=10), Api(client, width=1, timeout=15)
         cluster = await _cluster_id(api, settings)
         while not await watches.relist(lists, cache, settings, health):
@@ -67,7 +70,7 @@ async def _run(settings: Settings) -> None:
         tasks = [
             *await watches.start_kopf(client, cache, settings, identity),
             asyncio.create_task(watches.keep_relisting(lists, cache, settings, health)),
-            asyncio.create_task(election.run(partial(lead, context))),
+            asyncio.create_task(election.run(partial(lead, context, metrics))),
         ]
         health.ready = True
         log.info("%s serves %s", identity, ", ".join(settings.watch_namespaces) or "the cluster")

@@ -33,7 +33,6 @@ class Settings:
     sidecar: Sidecar
     resync_seconds: float
     health_port: int | None
-    log_level: str
 
     def serves(self, namespace: str) -> bool:
         return not self.watch_namespaces or namespace in self.watch_namespaces
@@ -75,12 +74,6 @@ def from_environment(environ: Mapping[str, str], version: str) -> Settings:
         ),
         resync_seconds=read("QUEUETY_RESYNC_SECONDS", _Seconds, "30", "a number from 1 to 3600"),
         health_port=read("QUEUETY_HEALTH_PORT", _Port, None, "a port from 1 to 65535"),
-        log_level=read(
-            "QUEUETY_LOG_LEVEL",
-            Literal["debug", "info", "warning", "error"],
-            "info",
-            "debug, info, warning or error",
-        ),
     )
 
 

@@ -1,6 +1,7 @@
 """Kubernetes Events about a QueuetyWorker."""
 
 import logging
+import uuid
 from datetime import UTC, datetime
 
 from queuety_operator.kube.api import EVENTS, Api, ApiError
@@ -10,13 +11,16 @@ from queuety_operator.plan.status import Notice
 log = logging.getLogger("queuety.operator")
 
 
-async def post(api: Api, worker: Worker, notice: Notice) -> None:
-    """Logs the notice as well. An Event that cannot be posted is not worth a retry."""
+async def post(api: Api, worker: Worker, notice: Notice, once: str | None = None) -> None:
+    """Logs the notice as well. An Event that cannot be posted is not worth a retry.
+
+    Of the Events that share a `once`, only the first is kept.
+    """
     level = logging.WARNING if notice.type == "Warning" else logging.INFO
     log.log(level, "%s: %s: %s", worker.key, notice.reason, notice.message)
     meta, now = worker.metadata, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
     event = {
-        "metadata": {"generateName": f"{meta.name}-"},
+        "metadata": {"name": f"{meta.name}.{once or uuid.uuid4()}"},
         "involvedObject": {
             "apiVersion": API_VERSION,
             "kind": KIND,
@@ -33,4 +37,5 @@ async def post(api: Api, worker: Worker, notice: Notice) -> None:
     try:
         await api.create(EVENTS, meta.namespace, event)
     except ApiError as error:
-        log.warning("%s: cannot post an Event: %s", worker.key, error)
+        if not error.conflict:
+            log.warning("%s: cannot post an Event: %s", worker.key, error)

@@ -14,6 +14,7 @@ from queuety.store.session import Contended, Session
 from queuety.store.sweep import sweep
 from queuety_operator.loops.context import Context, pause
 from queuety_operator.loops.inquiry import Inquiry
+from queuety_operator.loops.requeues import Requeues
 from queuety_operator.loops.tenant import Tenant
 from queuety_operator.model.problem import Problem
 from queuety_operator.plan.login import TLS_FILES, Login
@@ -22,6 +23,7 @@ log = logging.getLogger("queuety.operator")
 
 _SWEEP_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
+_ANNOUNCE_SECONDS = 2.0
 _COUNT_SECONDS = 3.0
 _COUNT_SHARE = 0.05  # of the time, at most, so that counting a huge backlog stays cheap
 _PASS_DEADLINE = 60
@@ -38,6 +40,7 @@ class Database:
         self._sweep_now, self._count_now = asyncio.Event(), asyncio.Event()
         self._next_survey = asyncio.Event()
         self._inquiry = Inquiry(context, self.tenants, self._sweep_now)
+        self._requeues = Requeues(context, self.tenants)
 
     def recount(self) -> None:
         self._count_now.set()
@@ -56,6 +59,7 @@ class Database:
                 async with asyncio.TaskGroup() as group:
                     group.create_task(self._keep_sweeping(quick))
                     group.create_task(self._keep_counting(slow))
+                    group.create_task(self._keep_announcing(slow))
                     group.create_task(self._inquiry.run())
             finally:
                 await quick.close()
@@ -88,6 +92,8 @@ class Database:
     async def _sweep(self, session: Session) -> None:
         outcome = await sweep(session, self._context.cluster, self._inquiry.take_evidence())
         self._inquiry.look_into(outcome.silent)
+        for tenant in self.tenants:
+            tenant.swept_at = time.monotonic()
         if outcome.more:
             self._sweep_now.set()
         if kills := [kill for tenant in self.tenants for kill in tenant.recent_oom_kills()]:
@@ -119,6 +125,17 @@ class Database:
                 for tenant in asked & self.tenants:
                     tenant.counted(counts)
             await asyncio.sleep(min((time.monotonic() - started) / _COUNT_SHARE, 60))
+
+    async def _keep_announcing(self, session: Session) -> None:
+        while True:
+            await asyncio.sleep(_ANNOUNCE_SECONDS)
+            if self.problem or not self.known:
+                continue
+            try:
+                async with self._step("Events", _PASS_DEADLINE):
+                    await self._requeues.announce(session)
+            except Exception as error:
+                log.warning("database %s: no Events: %s", self.login, _explain(error).message)
 
     def _report(self, problem: Problem | None) -> None:
         if self.known and problem == self.problem:

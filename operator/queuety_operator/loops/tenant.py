@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from queuety.store.fleet import Activity, Counts, Fleet, OomKill
 from queuety_operator.model.pod import Pod
 from queuety_operator.model.worker import Jobs, Worker
 from queuety_operator.plan import evidence, scaling
+from queuety_operator.plan.requeues import Allowance
 
 # The crash itself may be stored well after the kill, by a sidecar that was away.
 _REFINE_SECONDS = 120
@@ -19,7 +21,10 @@ class Tenant:
     worker: Worker
     revision: str | None = None
     load: scaling.Load | None = None
-    jobs: Jobs | None = None
+    counts: Counts | None = None
+    swept_at: float = field(default_factory=time.monotonic)
+    requeues: Counter[str] = field(default_factory=Counter)
+    allowances: defaultdict[str, Allowance] = field(default_factory=lambda: defaultdict(Allowance))
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     _history: scaling.History = ()
     _kills: dict[OomKill, float] = field(default_factory=dict)
@@ -29,6 +34,12 @@ class Tenant:
         spec = self.worker.spec
         most = spec.autoscaling.max_replicas * spec.slots if spec.autoscaling else 0
         return Fleet(self.revision, spec.queues, most)
+
+    @property
+    def jobs(self) -> Jobs | None:
+        if (counts := self.counts) is None:
+            return None
+        return Jobs(counts.pending, counts.processing, counts.unclaimable, counts.buried)
 
     def surveyed(self, pods: Sequence[Pod], activity: Mapping[str, Activity], due: int) -> None:
         load, self._history = scaling.assess(
@@ -40,19 +51,23 @@ class Tenant:
 
     def counted(self, counts: Mapping[str, Counts]) -> None:
         own = [counts[queue] for queue in self.worker.spec.queues if queue in counts]
-        jobs = Jobs(
-            pending=sum(each.pending for each in own),
-            processing=sum(each.processing for each in own),
-            unclaimable=sum(each.unclaimable for each in own),
-            buried=sum(each.buried for each in own),
+        before, self.counts = (
+            self.jobs,
+            Counts(
+                pending=sum(each.pending for each in own),
+                processing=sum(each.processing for each in own),
+                unclaimable=sum(each.unclaimable for each in own),
+                buried=sum(each.buried for each in own),
+                due=sum(each.due for each in own),
+                oldest_wait=max((each.oldest_wait for each in own), default=0),
+            ),
         )
-        if jobs != self.jobs:
-            self.jobs = jobs
+        if self.jobs != before:
             self.wake.set()
 
     def forget(self) -> None:
         """The database is away, or is another one: what it said no longer holds."""
-        self.load, self.jobs, self._history = None, None, ()
+        self.load, self.counts, self._history = None, None, ()
 
     def note_oom_kills(self, pods: Sequence[Pod]) -> None:
         """Kept here because a draining pod is deleted as soon as its worker has been killed."""

@@ -29,11 +29,10 @@ _PASS_DEADLINE = 900  # generous, since a pass may queue behind those of all oth
 
 class WorkerLoop:
     def __init__(
-        self, context: Context, worker: Worker, secrets: Secrets, databases: Databases
+        self, context: Context, tenant: Tenant, secrets: Secrets, databases: Databases
     ) -> None:
         self._context, self._secrets, self._databases = context, secrets, databases
-        self._key = worker.key
-        self._tenant = Tenant(worker)
+        self._key, self._tenant = tenant.worker.key, tenant
         self._deployer = Deployer(context)
         self._version: tuple[str, int] | None = None
         self._blueprint: pod.Blueprint | None = None
@@ -43,13 +42,8 @@ class WorkerLoop:
         self._secret_read_at: float | None = None
         self._status_written_at = float("-inf")
 
-    def notice_change(self) -> None:
-        self._tenant.note_oom_kills(self._context.cache.pods.all(self._key))
-        self._tenant.wake.set()
-
     async def run(self) -> None:
         """Returns once the QueuetyWorker is gone. Its owner references do the rest."""
-        self._tenant.note_oom_kills(self._context.cache.pods.all(self._key))
         try:
             while worker := self._context.cache.workers.one(self._key):
                 try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from queuety_operator.model.meta import WORKER_LABEL, Manifest
+from queuety_operator.model.meta import WORKER_LABEL, Key, Manifest
 from queuety_operator.model.pod import SIDECAR, WORKER
 from queuety_operator.model.worker import Spec, Worker
 from queuety_operator.plan import credentials
@@ -33,8 +33,9 @@ def build(worker: Worker, sidecar: Sidecar, cluster: str) -> Blueprint:
     """Raises Problem for a `template` that cannot be merged."""
     spec = worker.spec
     # The sidecar's version is left out, so that known handlers outlast an operator upgrade.
-    identity = [cluster, worker.key, spec.image, spec.app, spec.command, spec.queues, spec.template]
-    revision = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:20]
+    identity = [cluster, spec.image, spec.app, spec.command, spec.queues, spec.template]
+    digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()
+    revision = f"{worker.key}/{digest[:16]}"
 
     theirs = spec.template.get("spec", {})
     ours = {
@@ -63,6 +64,11 @@ def build(worker: Worker, sidecar: Sidecar, cluster: str) -> Blueprint:
         },
     }
     return Blueprint(merge(ours, spec.template), revision)
+
+
+def owner_of(revision: str) -> Key:
+    namespace, _, rest = revision.partition("/")
+    return Key(namespace, rest.partition("/")[0])
 
 
 def _worker(spec: Spec) -> Manifest:
@@ -105,6 +111,7 @@ def _sidecar(spec: Spec, sidecar: Sidecar, cluster: str, revision: str) -> Manif
             {"name": DATABASE_VOLUME, "mountPath": _DATABASE_DIR, "readOnly": True},
         ],
         "resources": sidecar.resources,
+        "ports": [{"name": "queuety-metrics", "containerPort": _HEALTH_PORT}],
         # A native sidecar gets SIGTERM only after the worker has gone, but preStop at once.
         "lifecycle": {"preStop": {"exec": {"command": ["queuety", "drain"]}}},
         # No readiness probe: scale-in removes unready pods first, however busy they are.

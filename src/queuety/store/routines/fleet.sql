@@ -84,18 +84,24 @@ BEGIN
         WHERE s.seen_at > moment - interval '10 s'
     ), grouped AS (
         -- Each branch matches one partial index, so finished jobs are never read.
-        SELECT queue, handler, status, count(*) AS jobs FROM (
-            SELECT queue, handler, 'pending' AS status FROM queuety_jobs
+        SELECT queue, handler, status, count(*) AS jobs, min(available_at) AS since,
+            count(*) FILTER (WHERE available_at <= moment) AS due,
+            EXISTS (
+                SELECT FROM deployed AS d
+                WHERE d.queue = j.queue AND (d.handlers IS NULL OR j.handler = ANY (d.handlers))
+            ) AS claimable
+        FROM (
+            SELECT queue, handler, 'pending' AS status, available_at FROM queuety_jobs
             WHERE status = 'pending' AND available_at <= checked_at
             UNION ALL
-            SELECT queue, handler, 'pending' FROM queuety_jobs
+            SELECT queue, handler, 'pending', available_at FROM queuety_jobs
             WHERE status = 'pending' AND available_at > checked_at
             UNION ALL
-            SELECT queue, handler, 'processing' FROM queuety_jobs WHERE status = 'processing'
+            SELECT queue, handler, 'processing', NULL FROM queuety_jobs WHERE status = 'processing'
             UNION ALL
-            SELECT queue, handler, 'buried' FROM queuety_jobs
+            SELECT queue, handler, 'buried', NULL FROM queuety_jobs
             WHERE status = 'buried' AND finished_at IS NOT NULL
-        ) AS open_jobs
+        ) AS j
         WHERE queue = ANY (queue_names)
         GROUP BY queue, handler, status
     )
@@ -104,12 +110,14 @@ BEGIN
             'pending', sum(jobs) FILTER (WHERE status = 'pending'),
             'processing', sum(jobs) FILTER (WHERE status = 'processing'),
             'buried', sum(jobs) FILTER (WHERE status = 'buried'),
-            'unclaimable', sum(jobs) FILTER (WHERE status = 'pending' AND NOT EXISTS (
-                SELECT FROM deployed AS d
-                WHERE d.queue = g.queue AND (d.handlers IS NULL OR g.handler = ANY (d.handlers))
+            'unclaimable', sum(jobs) FILTER (WHERE status = 'pending' AND NOT claimable),
+            'due', sum(due),
+            'oldest_wait', extract(epoch FROM moment - min(since) FILTER (
+                WHERE due > 0 AND claimable
+                    AND queue NOT IN (SELECT p.queue FROM queuety_paused_queues AS p)
             ))
         )) AS totals
-        FROM grouped AS g GROUP BY queue
+        FROM grouped GROUP BY queue
     ) AS by_queue;
 
     UPDATE queuety_revisions SET seen_at = moment WHERE ctid = ANY (ARRAY(
@@ -136,4 +144,46 @@ BEGIN
         AND e.ended_at > k.killed_at + s.clock_offset - interval '2 s';
     GET DIAGNOSTICS refined = ROW_COUNT;
     RETURN to_json(refined);
+END $$;
+
+-- {cluster, after}: the attempts of the cluster's pods that were cut short since event `after`,
+-- or without it in the last 30 s. Per revision and cause: how many, and the first few.
+CREATE OR REPLACE FUNCTION queuety_requeues(request jsonb) RETURNS json LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    batch CONSTANT integer := 50000;
+    moment timestamptz := statement_timestamp();
+    after bigint := request ->> 'after';
+    until bigint;
+BEGIN
+    -- A database that was restored from a backup has fewer events than were seen.
+    IF after IS NULL OR after > (SELECT coalesce(max(id), 0) FROM queuety_job_events) THEN
+        SELECT coalesce(max(id) FILTER (WHERE ended_at < moment - interval '30 s'), min(id) - 1, 0)
+        INTO after
+        FROM (SELECT id, ended_at FROM queuety_job_events ORDER BY id DESC LIMIT 1000) AS latest;
+    END IF;
+    -- The newest wait: a lower id may still commit, and a crash may still be refined.
+    SELECT coalesce(min(id) FILTER (WHERE ended_at > moment - interval '3 s') - 1, max(id), after)
+    INTO until
+    FROM (SELECT id, ended_at FROM queuety_job_events WHERE id > after ORDER BY id LIMIT batch) AS next;
+
+    RETURN json_build_object('until', until, 'groups', ARRAY(
+        SELECT json_build_object('revision', revision, 'cause', cause, 'count', count, 'first', ARRAY(
+            SELECT json_build_object(
+                'lease', e.lease, 'job_id', j.id, 'handler', j.handler, 'pod', e.pod,
+                'charged', e.charged, 'head', left(e.detail, 300), 'tail', right(e.detail, 2000),
+                'buried', j.status = 'buried' AND NOT EXISTS (
+                    SELECT FROM queuety_job_events WHERE job_id = j.id AND id > e.id
+                ))
+            FROM queuety_job_events AS e JOIN queuety_jobs AS j ON j.id = e.job_id
+            WHERE e.id = ANY (ids[:10]) ORDER BY e.id
+        ))
+        FROM (
+            SELECT s.revision, e.cause, count(*), array_agg(e.id ORDER BY e.id) AS ids
+            FROM queuety_job_events AS e JOIN queuety_sidecars AS s ON s.id = e.sidecar_id
+            WHERE e.id > after AND e.id <= until AND e.cause NOT IN ('retry_later', 'cancelled')
+                AND s.cluster = request ->> 'cluster' AND s.revision IS NOT NULL
+            GROUP BY s.revision, e.cause
+        ) AS grouped
+    ));
 END $$;
