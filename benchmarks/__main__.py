@@ -35,8 +35,7 @@ def main(names, only, rounds, scale, save, listing):
     keep(results)
     rows = list(report.rows(chosen, results))
     print(report.table(rows, lambda row: f"{row.benchmark.name} {row.figure.key}", padded=True))
-    verdicts = [holds for row in rows for holds in row.targets.values()]
-    print(f"\n{sum(verdicts)} of {len(verdicts)} targets hold.")
+    print(f"\n{report.score(rows)}")
     if results["failures"]:
         sys.exit("\n".join(["These trials failed:", *results["failures"]]))
 

@@ -24,10 +24,6 @@ SERVER_SETTINGS = {
 }
 
 
-def server():
-    return database.server(**SERVER_SETTINGS)
-
-
 class Arena:
     def __init__(self, postgres, db, site, inbox):
         self.db = db  # the harness's own connection, never delayed

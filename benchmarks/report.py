@@ -40,7 +40,7 @@ class Row:
             holds = (median(self.ours) - figure.limit) * direction >= 0
             verdicts[f"{sign} {figure.limit:g} {figure.unit}".strip()] = holds
         if self.ratio is not None and (times := figure.times.get(self.peer)):
-            verdicts[f"{times:g} times"] = self.ratio >= times
+            verdicts[f"{times:g}x"] = self.ratio >= times
         return verdicts
 
     def cells(self):
@@ -68,9 +68,22 @@ def rows(benchmarks, results):
 
 
 def table(rows, title=lambda row: row.title, *, padded=False):
-    """Markdown, without the columns that are empty throughout."""
-    body = [(title(row), *row.cells()) for row in rows]
-    columns = [column for column in zip(HEADINGS, *body, strict=True) if any(column[1:])]
+    return markdown(HEADINGS, [(title(row), *row.cells()) for row in rows], padded=padded)
+
+
+def score(rows):
+    """A figure meets its target only if it does against every peer."""
+    verdicts = {}
+    for row in rows:
+        if row.targets:
+            key = (row.benchmark.name, row.figure.key)
+            verdicts[key] = verdicts.get(key, True) and all(row.targets.values())
+    return f"{sum(verdicts.values())} of {len(verdicts)} figures meet their targets."
+
+
+def markdown(headings, body, *, padded=False):
+    """A table, without the columns that are empty throughout."""
+    columns = [column for column in zip(headings, *body, strict=True) if any(column[1:])]
     if not columns:
         return "Not measured."
     widths = [max(map(len, column)) if padded else 0 for column in columns]

@@ -12,9 +12,9 @@ import psutil
 import uvloop
 
 from benchmarks import contestants
-from benchmarks.arena import arena, server
+from benchmarks.arena import SERVER_SETTINGS, arena
 from benchmarks.model import OURS
-from tests.support.database import Database
+from tests.support.database import Database, server
 
 PACKAGES = ("queuety", "pgqueuer", "asyncpg", "temporalio", "dbos")
 
@@ -26,7 +26,7 @@ def run(benchmarks, *, rounds, scale, only=(), on_trial=lambda results: None):
         ours = name.startswith("QUEUETY_TEST_")
         if name.startswith(("PG", "QUEUETY_", "DBOS", "TEMPORAL_")) and not ours:
             del os.environ[name]
-    with server() as postgres:
+    with server(**SERVER_SETTINGS) as postgres:
         setting = _setting(postgres) | {"rounds": rounds, "scale": scale}
         results = {"setting": setting, "samples": {}, "failures": []}
         for benchmark, name in _schedule(benchmarks, rounds, only):

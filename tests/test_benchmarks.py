@@ -5,19 +5,25 @@ import pytest
 from benchmarks import arena, report, runner
 from benchmarks.model import OURS, Benchmark, Figure, rate
 from benchmarks.suites import BENCHMARKS
+from tests.support import database
 
-# The others differ from one of these only in their settings.
-ONE_OF_EACH_KIND = {getattr(one.measure, "func", one.measure): one for one in BENCHMARKS}.values()
+# The others differ from one of these in little but their settings.
+SAMPLE = {
+    *("jobs-10", "backlog-priority", "dispatch-bulk", "latency", "beat-bound", "restart"),
+    *("chunks-500", "follow-sync", "long-stream-async", "fleet-connections", "sweep"),
+    *("idle-pod", "import", "client-async"),
+}
 
 
 @pytest.fixture(scope="module")
 def server():
-    with arena.server() as postgres:
+    with database.server(**arena.SERVER_SETTINGS | {"fsync": "off"}) as postgres:
         yield postgres
 
 
-@pytest.mark.parametrize("benchmark", ONE_OF_EACH_KIND, ids=lambda one: one.name)
-def test_a_tiny_trial_gives_every_figure(server, benchmark):
+@pytest.mark.parametrize("name", sorted(SAMPLE))
+def test_a_tiny_trial_gives_every_figure(server, name):
+    (benchmark,) = (one for one in BENCHMARKS if one.name == name)
     measured = runner.trial(server, benchmark, OURS, scale=0.002)
     assert set(measured) >= {figure.key for figure in benchmark.figures}
 
@@ -25,11 +31,11 @@ def test_a_tiny_trial_gives_every_figure(server, benchmark):
 @pytest.mark.parametrize(
     ("figure", "ratio", "targets"),
     [
-        (rate("jobs/s", limit=5, times={"peer": 2}), 4, {"≥ 5 jobs/s": True, "2 times": True}),
+        (rate("jobs/s", limit=5, times={"peer": 2}), 4, {"≥ 5 jobs/s": True, "2x": True}),
         (
             Figure("rate", "ms", limit=5, times={"peer": 2}),
             0.25,
-            {"≤ 5 ms": False, "2 times": False},
+            {"≤ 5 ms": False, "2x": False},
         ),
     ],
 )
