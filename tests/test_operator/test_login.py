@@ -60,6 +60,11 @@ def test_local_sockets_are_refused(address):
         admitted(**address)
 
 
+def test_a_nul_cannot_cut_off_the_host():
+    with pytest.raises(Problem, match="dbname contains a NUL"):
+        admitted(dbname="jobs\0")
+
+
 def test_a_missing_user_is_not_filled_in_with_the_operators():
     with pytest.raises(Problem, match="no user"):
         admitted(user="")

@@ -1,18 +1,17 @@
 """Alert rules, by real promtool, and the wording and rate of Events."""
 
 import re
-import subprocess
 import traceback
 
 import pytest
 import yaml
 
-from queuety.dev.programs import conda_prefix
 from queuety.store.fleet import Requeue
 from queuety_operator.loops.metrics import Metrics
 from queuety_operator.plan.requeues import Allowance, notice
 from tests.cluster.fixtures import CHART, REPO
 from tests.support.waiting import until
+from tests.test_operator import promtool
 from tests.test_operator.harness import free_port, probe
 
 PAGE = (REPO / "docs" / "telemetry.md").read_text()
@@ -49,19 +48,13 @@ SCENARIOS = {
 }
 
 
-def promtool(*arguments):
-    program = conda_prefix("prometheus=2") / "bin" / "promtool"
-    done = subprocess.run([program, *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 @pytest.mark.timeout(600)  # the first run installs promtool
 def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
     def case(alert, series, values, firing):
         query = f'count(ALERTS{{alertname="{alert}",alertstate="firing"}}) or vector(0)'
         expected = {"expr": query, "eval_time": "30m", "exp_samples": [{"value": firing}]}
         inputs = [{"series": series, "values": values}]
-        return {"name": alert, "input_series": inputs, "promql_expr_test": [expected]}
+        return {"interval": "1m", "input_series": inputs, "promql_expr_test": [expected]}
 
     assert SCENARIOS.keys() == {rule["alert"] for rule in RULES}
     cases = [
@@ -72,8 +65,8 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
     (tmp_path / "test.yaml").write_text(
         yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": cases})
     )
-    promtool("check", "rules", ALERTS)
-    promtool("test", "rules", tmp_path / "test.yaml")
+    promtool.run("check", "rules", ALERTS)
+    promtool.run("test", "rules", tmp_path / "test.yaml")
 
 
 def test_the_page_lists_every_metric_and_alert(site):

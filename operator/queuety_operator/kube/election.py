@@ -23,7 +23,8 @@ log = logging.getLogger("queuety.operator")
 _DURATION = 10
 _RENEW_SECONDS = 2.0
 _WATCH_SECONDS = 0.5
-_OUTAGE_SECONDS = 6  # without an answer
+_RETRY_SECONDS = 1.0
+_OUTAGE_SECONDS = 7  # without an answer; one request that times out is not an outage
 
 
 class Election:
@@ -54,16 +55,17 @@ class Election:
 
     async def _while_leading_is(self, leading: bool, pause: float) -> None:
         while True:
+            wait = pause
             try:
                 with self._health.step("the election", 30):
                     await self._contend()
             except ApiError as error:
                 if not error.conflict:
                     log.warning("cannot hold or read the Lease %s: %s", self._key, error)
-                    await asyncio.sleep(1)
+                    wait = _RETRY_SECONDS
             if self._leading != leading:
                 return
-            await asyncio.sleep(pause)
+            await asyncio.sleep(wait)
 
     async def _contend(self) -> None:
         lease = await self._api.get(LEASES, self._key)

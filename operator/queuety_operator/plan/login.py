@@ -48,6 +48,8 @@ def admit(parameters: Mapping[str, str], files: Mapping[str, bytes], namespace: 
         if name not in _ALLOWED and (name, value) != ("sslrootcert", "system"):
             hint = "; name certificates in database.tls" if name in TLS_FILES else ""
             raise Problem("SecretInvalid", f"the connection parameter {name} is not allowed{hint}")
+        if "\0" in value:  # libpq would stop reading there, and fall back on its local socket
+            raise Problem("SecretInvalid", f"the connection parameter {name} contains a NUL")
         kept[name] = value
 
     addresses = [kept[name] for name in ("host", "hostaddr") if name in kept] or [""]

@@ -103,7 +103,7 @@ def test_without_the_api_server_nothing_is_condemned_and_sweeps_go_on(
         silent.fall_silent(seconds_ago=10)
         hung.claim(stale_timeout=1)
         eventually(lambda: hung.report() or causes(database), "a requeue")
-        eventually(lambda: operator.log.count("cannot hold or read the Lease") >= 2, "the outage")
+        eventually(lambda: operator.log.count("cannot hold or read the Lease") >= 3, "the outage")
         assert probe(operator.port, "/healthz")[0] == 200
 
         proxy.restore()
