@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from fnmatch import fnmatch
 from pathlib import Path
@@ -31,6 +32,7 @@ def main(names, only, rounds, scale, save, listing):
         if save:
             save.write_text(json.dumps(results) + "\n")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it stops its workers
     results = runner.run(chosen, rounds=rounds, scale=scale, only=only, on_trial=keep)
     keep(results)
     rows = list(report.rows(chosen, results))

@@ -21,15 +21,14 @@ def draw(rows, path):
     axes = figure.subplots()
     colours = [HOLDS if r >= t else MISSES for r, t in zip(ratios, targets, strict=True)]
     axes.barh(titles, [ratio - 1 for ratio in ratios], left=1, height=0.6, color=colours)
-    axes.scatter(targets, titles, marker="|", s=200, color="black", label="target", zorder=3)
+    axes.scatter(targets, titles, marker="|", s=200, color="black", zorder=3)
     for place, ratio in enumerate(ratios):
         axes.text(1.01, place, number(ratio), va="center", transform=axes.get_yaxis_transform())
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel("Times better than the best peer (log scale)")
+    axes.set_xlabel("Times better than the best peer, on a log scale. A black mark is the target.")
     axes.set_ylim(len(titles) - 0.4, -0.6)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=110)

@@ -112,10 +112,10 @@ def _behind(name, kind, column, value):
 
 
 BENCHMARKS = [
-    _against_peers("jobs-1", "Concurrency 1", concurrency=1, count=1500),
-    _against_peers("jobs-10", "Concurrency 10", concurrency=10, count=8000),
-    _against_peers("jobs-100", "Concurrency 100"),
-    _against_peers("jobs-500", "Concurrency 500", concurrency=500),
+    _against_peers("jobs-1", "Jobs at concurrency 1", concurrency=1, count=1500),
+    _against_peers("jobs-10", "Jobs at concurrency 10", concurrency=10, count=8000),
+    _against_peers("jobs-100", "Jobs at concurrency 100"),
+    _against_peers("jobs-500", "Jobs at concurrency 500", concurrency=500),
     _against_peers("jobs-def", "`def` handlers", handler="noop_def", count=10_000),
     _against_peers("jobs-10kb", "10 KB payloads", payload=ten_kilobytes, count=4000),
     _against_peers("jobs-4-processes", "Four workers in one pod", processes=4),
