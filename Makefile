@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 # Most tests wait on real timeouts, so more of them run at once than there are cores.
 JOBS ?= 4
 
-.PHONY: demo test lint test-quick test-apiserver test-pods bench bench-docs
+.PHONY: demo test lint test-quick test-apiserver test-pods chaos soak bench bench-docs
 .NOTPARALLEL:
 
 demo: $(VENV)/.dev-server
@@ -23,6 +23,9 @@ test-quick: $(VENV)/.test
 
 test-apiserver test-pods: test-%: $(VENV)/.test
 	PYTHON=$(BIN)/python tests/cluster/run $*
+
+chaos soak: $(VENV)/.test
+	$(BIN)/python -m tests.$@.run $(ARGS)
 
 bench: $(VENV)/bench/.installed
 	$(VENV)/bench/bin/python -m benchmarks --save $(VENV)/bench/results.json $(BENCH)

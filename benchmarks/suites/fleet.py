@@ -31,7 +31,7 @@ class StandIn:
         self._jobs = []
 
     async def claim(self):
-        offer = x.Offer("worker", JOBS_PER_SIDECAR, ["default"], self._defaults)
+        offer = x.Offer("worker", JOBS_PER_SIDECAR, ["default"], defaults=self._defaults)
         reply = await self.report(claim=x.Claim([offer], suspect_allowed=True))
         self._jobs = [job for batch in reply.claim.batches for job in batch.jobs]
 

@@ -11,7 +11,14 @@ from msgspec import Raw
 from queuety import protocol as p
 from queuety.errors import ProtocolError
 from queuety.store import exchange as x
-from queuety.values import MAX_PROGRESS_BYTES, MAX_VALUE_BYTES, MIB, storable_text
+from queuety.values import (
+    MAX_DEPTH,
+    MAX_PROGRESS_BYTES,
+    MAX_VALUE_BYTES,
+    MIB,
+    storable_text,
+    too_deep,
+)
 from queuety_sidecar.peer import Peer
 from queuety_sidecar.pod import Pod
 from queuety_sidecar.relay import Relay
@@ -84,12 +91,13 @@ class Dispatcher:
         process.defaults = DEFAULTS | {"stale_timeout": settings.stale_timeout}
         process.defaults |= msgspec.to_builtins(hello.defaults) or {}
         if hello.handlers is not None:
-            resolved = {
-                name: process.defaults | msgspec.to_builtins(own)
-                for name, own in hello.handlers.items()
-            }
-            process.handlers = sorted(resolved)
-            process.encoded_handlers = Raw(msgspec.json.encode(resolved))
+            process.handlers = sorted(hello.handlers)
+            process.lanes = _raw(
+                [
+                    {"handler": name, **process.defaults, **msgspec.to_builtins(own)}
+                    for name, own in hello.handlers.items()
+                ]
+            )
         peer.send(p.Welcome(p.VERSION))
         self.pod.resume(process, hello.holding)
 
@@ -102,13 +110,13 @@ class Dispatcher:
         if lease is None:
             return
         progress = bytes(frame.progress)
-        if len(progress) > MAX_PROGRESS_BYTES + 2:
-            self._leases.refuse(lease, "progress is larger than the limit of 1 MiB")
-        elif progress[:1] not in (b"", b"{") and progress != b"null":
+        if progress in (b"", b"{}", b"null"):
+            self._leases.beat(lease, None, frame.age)
+        elif not progress.startswith(b"{"):
             self._leases.refuse(lease, "progress must be a JSON object")
-        else:
-            empty = progress in (b"", b"{}", b"null")
-            self._leases.beat(lease, None if empty else Raw(progress), frame.age)
+        elif self._within_limits(lease, "progress", progress, MAX_PROGRESS_BYTES):
+            self._leases.beat(lease, Raw(progress), frame.age)
+            _credit(lease, process)
 
     def _flush(self, process: Process, frame: p.Flush) -> None:
         if lease := self._held(process, frame.lease):
@@ -117,15 +125,19 @@ class Dispatcher:
             process.send(p.Error("not_found", "the attempt is over", frame.request))
 
     def _append(self, worker: Process, frame: p.Append) -> None:
-        if lease := self._held(worker, frame.lease):
+        lease = self._held(worker, frame.lease)
+        if lease is None:
+            return
+        if len(max(frame.chunks, key=len, default="").encode()) > MAX_VALUE_BYTES:
+            self._leases.refuse(lease, "a chunk is larger than the limit of 16 MiB")
+        else:
             self._leases.append(lease, frame)
+            _credit(lease, worker)
 
     def _complete(self, worker: Process, frame: p.Complete) -> None:
-        if lease := self._vacate(worker, frame.lease):
-            if len(frame.result) > MAX_VALUE_BYTES + 2:
-                self._leases.refuse(lease, "result is larger than the limit of 16 MiB")
-            else:
-                self._leases.end(lease, x.Result(lease.id, lease.token, frame.result))
+        lease = self._vacate(worker, frame.lease)
+        if lease and self._within_limits(lease, "result", frame.result, MAX_VALUE_BYTES):
+            self._leases.end(lease, x.Result(lease.id, lease.token, frame.result))
 
     def _fail(self, worker: Process, frame: p.Fail) -> None:
         lease = self._vacate(worker, frame.lease)
@@ -195,6 +207,15 @@ class Dispatcher:
     def _bye(self, process: Process, frame: p.Bye) -> None:
         process.left = True
 
+    def _within_limits(self, lease: Lease, what: str, value: bytes | Raw, limit: int) -> bool:
+        if len(value) > limit + 2:
+            self._leases.refuse(lease, f"{what} is larger than the limit of {limit // MIB} MiB")
+        elif len(value) > 2 * MAX_DEPTH and too_deep(bytes(value)):
+            self._leases.refuse(lease, f"{what} is nested deeper than {MAX_DEPTH} levels")
+        else:
+            return True
+        return False
+
     def _held(self, process: Process, token: str) -> Lease | None:
         lease = self._leases.held.get(token)
         if lease is None and token not in process.running:
@@ -205,10 +226,17 @@ class Dispatcher:
     def _vacate(self, worker: Process, token: str) -> Lease | None:
         """Frees the attempt's slot, and returns its lease if that can still be written."""
         lease = worker.running.pop(token, None)
+        worker.frozen = False
         self.pod.wake()
         if lease is None and token not in self._leases.held:
             worker.send(p.Ended(token, False))
         return lease if lease is not None and lease.over_at is None else None
+
+
+def _credit(lease: Lease, author: Process) -> None:
+    if lease.author is not None and lease.author is not author:
+        lease.author.send(p.Superseded(lease.token))
+    lease.author = author
 
 
 def _raw(value: object) -> Raw:

@@ -1,7 +1,7 @@
 """The pod's attempts: what happens to them, and which of their writes await PostgreSQL."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from time import monotonic
 
 from msgspec import Raw
@@ -122,8 +122,8 @@ class Leases:
         return bool(self._urgent)
 
     @property
-    def unwritten(self) -> int:
-        return len(self._unwritten)
+    def unwritten(self) -> Set[Lease]:
+        return self._unwritten.keys()
 
     def take(self, *, everything: bool) -> list[Lease]:
         batch, room = [], MAX_BATCH_BYTES

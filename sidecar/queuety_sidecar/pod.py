@@ -13,6 +13,7 @@ from queuety_sidecar.state import Lease, Process
 
 # How long a dead worker's jobs wait for its supervisor to say how it died.
 EXIT_REPORT_WAIT = 1.0
+SMALLEST_HALF = 32
 NEVER_ARRIVED = "the job was claimed but never reached a worker"
 
 
@@ -45,9 +46,14 @@ class Pod:
 
     # Claims.
 
-    def free_slots(self, worker: Process) -> int:
+    def wanted_by(self, worker: Process) -> int:
         free = (worker.slots or 0) - len(worker.running)
-        if free <= 0 or not self._takes_jobs(worker) or (worker.peer and worker.peer.congested):
+        if (
+            free <= 0
+            or worker.frozen
+            or not self._takes_jobs(worker)
+            or (worker.peer and worker.peer.congested)
+        ):
             return 0
         # A replacement shares its seat's slots with the live jobs of those it replaced.
         if supervisor := self.supervisor_of(worker):
@@ -55,13 +61,14 @@ class Pod:
             for other in self.processes.values():
                 if other.retired and supervisor.children.get(other.name) == seat:
                     free -= sum(lease.over_at is None for lease in other.running.values())
-        return max(free, 0)
+        # Two halves in turn keep the worker and PostgreSQL busy at the same time.
+        return max(0, min(free, max((worker.slots or 0) // 2, SMALLEST_HALF)))
 
     def deliver(self, batch: x.Batch) -> None:
         worker = self.processes.get(batch.worker)
         if worker is not None and not self._takes_jobs(worker):
             worker = None
-        for job in batch.jobs or ():
+        for job in batch.jobs:
             lease = self.leases.add(job.id, job.lease, worker)
             self.leases.confirm(lease, job)
             if worker is None:
@@ -69,7 +76,7 @@ class Pod:
                 continue
             worker.send(
                 p.Job(
-                    job.id, job.lease, job.queue, job.handler, job.payload, job.attempt,
+                    job.id, job.lease, batch.queue, job.handler, job.payload, job.attempt,
                     job.progress, job.chunk_count, job.workflow_id, job.trace,
                 )
             )  # fmt: skip

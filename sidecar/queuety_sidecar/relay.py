@@ -53,7 +53,8 @@ class Relay:
                     logging.DEBUG if isinstance(error, NotSent) else logging.WARNING, "%s", error
                 )
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._sweep_wanted.wait(), 1)
+                async with asyncio.timeout(1):  # wait_for() can swallow a cancellation
+                    await self._sweep_wanted.wait()
 
     def call(self, caller: Process, frame: p.Call) -> None:
         self.weight += len(frame.argument) + CALL_OVERHEAD

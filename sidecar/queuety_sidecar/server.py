@@ -49,6 +49,7 @@ async def _serve(settings: Settings) -> None:
 
     channels = {
         "queuety_work": lambda queue: uplink.work_arrived(queue),
+        "queuety_later": lambda queue: uplink.work_delayed(queue),
         "queuety_lease": on_lease_ended,
     }
     wakeup = asyncio.Event()

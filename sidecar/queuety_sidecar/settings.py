@@ -1,8 +1,10 @@
-from dataclasses import dataclass
+from msgspec import Struct
+
+VARIABLE = "QUEUETY_SIDECAR_SETTINGS"
+"""How they reach the serving process. A command line would show the DSN to every user."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Struct, frozen=True, kw_only=True):
     socket: str
     database_url: str | None
     database_dir: str | None

@@ -27,7 +27,7 @@ class Process:
 
     queues: list[str] = field(default_factory=list)
     handlers: list[str] | None = None
-    encoded_handlers: Raw | None = None
+    lanes: Raw | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
     slots: int | None = None  # None until it offers to work
     running: dict[str, "Lease"] = field(default_factory=dict)  # what occupies its slots
@@ -37,6 +37,7 @@ class Process:
     drain_at: float = math.inf  # when its jobs are handed off
     retired: bool = False  # a handler ignored an interruption, so it gets no more jobs
     pinged_at: float | None = None
+    frozen: bool = False  # a job that it took now might never start
 
     left: bool = False  # it said goodbye
     died_at: float | None = None
@@ -64,6 +65,7 @@ class Lease:
     timeout_at: float = math.inf
     inherited: bytes = b"null"
     guests: tuple[Process, ...] = ()
+    author: Process | None = None  # of its latest progress
 
     # Writes that are not yet committed.
     append: x.Append | None = None

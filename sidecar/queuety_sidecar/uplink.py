@@ -17,7 +17,7 @@ from queuety_sidecar.state import Lease
 
 log = logging.getLogger("queuety.sidecar")
 
-REPORT_INTERVAL = 0.9
+REPORT_INTERVAL = 0.8
 RETRY_INTERVAL = 0.25
 ANNOUNCE_INTERVAL = 3600
 # Workers find a restarted sidecar within this time, and repeat their beats.
@@ -35,6 +35,7 @@ class Uplink:
         sweep: Callable[[], None],
     ) -> None:
         self.claiming = True
+        self.heard_until = self._ticked_at = 0.0  # whatever was sent before then has been read
         self.reported_at = self.swept_at = monotonic()
         self.on_exchanged: Callable[[float], None] | None = None
         self._session = session
@@ -47,6 +48,9 @@ class Uplink:
         self._sweep = sweep
         self._started_at = monotonic()
         self._report_at = 0.0
+        # From our clock to the database's. It errs low, by the time that a reply takes.
+        self._clock_offset = 0.0
+        self._promote = True
         self._announced: tuple[x.Announcement | None, float] = (None, -math.inf)
         self._claim_timer: asyncio.TimerHandle | None = None
         self._schema_known = False
@@ -68,6 +72,7 @@ class Uplink:
                 self._wakeup.set()
 
     def tick(self, now: float) -> None:
+        self.heard_until, self._ticked_at = self._ticked_at, now
         self._dispatcher.resume_reading()
         if now >= self._report_at:
             self._wakeup.set()
@@ -80,10 +85,16 @@ class Uplink:
         if any(not queue or queue in worker.queues for worker in self._pod.processes.values()):
             self._wakeup.set()
 
+    def work_delayed(self, queue: str = "") -> None:
+        """Has the next claim look at delayed jobs too, which most claims need not."""
+        self._promote = True
+        self.work_arrived(queue)
+
     async def exchange(self) -> None:
         reporting = monotonic() >= self._report_at
         if reporting:
             self._report_at = monotonic() + REPORT_INTERVAL
+            self._promote = True
             await self._check_schema()
         batch = self._leases.take(everything=reporting)
         try:
@@ -123,7 +134,7 @@ class Uplink:
                 request.failures.append(lease.ending)
         unconfirmed = []
         if reporting:
-            request.report = self._report(complete=len(batch) == self._leases.unwritten)
+            request.report = self._report(batch)
             unconfirmed = [lease for lease in self._leases.held.values() if not lease.confirmed]
         if claiming:
             request.claim = self._claim()
@@ -141,14 +152,16 @@ class Uplink:
         if reply.claim:
             self._claimed(reply.claim)
 
-    def _report(self, *, complete: bool) -> x.Report:
+    def _report(self, batch: list[Lease]) -> x.Report:
         workers = [one for one in self._pod.processes.values() if one.slots is not None]
         report = x.Report(
             place=self._place,
             clock=time.time(),
-            caught_up=complete
+            caught_up=self._pod.synced
             and not self._dispatcher.paused
-            and monotonic() > self._started_at + WARM_UP,
+            and self.heard_until > self._started_at + WARM_UP,
+            as_of=self.heard_until + self._clock_offset,
+            delayed=[lease.token for lease in self._leases.unwritten - set(batch)],
             known={token: one.id for token, one in self._leases.held.items() if one.confirmed},
             workers=[
                 x.Capacity(one.name, one.slots or 0, one.queues, one.handlers) for one in workers
@@ -167,6 +180,7 @@ class Uplink:
 
     def _reported(self, report: x.Report, reply: x.ReportReply, unconfirmed: list[Lease]) -> None:
         self.reported_at = monotonic()
+        self._clock_offset = reply.now - self.reported_at
         if reply.since_sweep is not None:
             self.swept_at = self.reported_at - reply.since_sweep
         if not self._pod.synced:
@@ -186,21 +200,27 @@ class Uplink:
         if not (self.claiming and self._pod.synced and self._schema_known):
             return None
         offers = [
-            x.Offer(worker.name, free, worker.queues, worker.defaults, worker.encoded_handlers)
+            x.Offer(worker.name, free, worker.queues, worker.lanes)
+            if worker.lanes
+            else x.Offer(worker.name, free, worker.queues, defaults=worker.defaults)
             for worker in self._pod.processes.values()
-            if (free := self._pod.free_slots(worker))
+            if (free := self._pod.wanted_by(worker))
         ]
+        if not offers:
+            return None
+        promote, self._promote = self._promote, False
         offers.sort(key=lambda offer: -offer.count)  # spread long jobs over the processes
-        return x.Claim(offers, suspect_allowed=not self._leases.suspects) if offers else None
+        return x.Claim(offers, not self._leases.suspects, promote)
 
     def _claimed(self, reply: x.ClaimReply) -> None:
         for batch in reply.batches:
             self._pod.deliver(batch)
-        if self._claim_timer is not None:
-            self._claim_timer.cancel()
+            self._wakeup.set()  # there may be more jobs, and more room
         if reply.again_in is not None and reply.again_in < 2 * REPORT_INTERVAL:
+            if self._claim_timer is not None:
+                self._claim_timer.cancel()
             loop = asyncio.get_running_loop()
-            self._claim_timer = loop.call_later(max(reply.again_in, 0) + 0.002, self._wakeup.set)
+            self._claim_timer = loop.call_later(max(reply.again_in, 0) + 0.002, self.work_delayed)
 
     async def _check_schema(self) -> None:
         """With a schema that it does not know, a sidecar serves its jobs and takes no new ones."""

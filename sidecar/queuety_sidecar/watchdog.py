@@ -33,14 +33,15 @@ class Watchdog:
             await asyncio.sleep(TICK)
 
     def tick(self, now: float) -> None:
+        self._uplink.tick(now)
         for process in list(self._pod.processes.values()):
             if self._leases.held or process.peer is None:
                 self._check_life(process, now)
             if process.running:
                 self._check_slots(process, now)
+            self._check_thaw(process, now)
         for lease in self._leases.held.values():
             self._check_lease(lease, now)
-        self._uplink.tick(now)
 
     def _check_life(self, process: Process, now: float) -> None:
         keepalives = ledger.read(process.ledger) if process.has_ledger else None
@@ -63,11 +64,20 @@ class Watchdog:
         if process.pinged_at is None:
             process.pinged_at = now
             process.send(p.Ping())
-        elif now - process.pinged_at > 1.5 * TICK:  # the blocking call froze the whole process
+        elif _ignores_pings(process, now):  # the blocking call froze the whole process
             tokens += process.running
         for token in tokens:
             if lease := self._leases.held.get(token):
                 self._leases.beat(lease)
+
+    def _check_thaw(self, worker: Process, now: float) -> None:
+        """A job that is going stale, or has not let go since, may have frozen its process."""
+        was_frozen = worker.frozen
+        worker.frozen = bool(worker.running) and (
+            _ignores_pings(worker, now) or any(lease.inspected for lease in worker.running.values())
+        )
+        if was_frozen and not worker.frozen:
+            self._pod.wake()
 
     def _check_slots(self, worker: Process, now: float) -> None:
         if now >= self._pod.handoff_at(worker):
@@ -108,6 +118,13 @@ class Watchdog:
             if lease.owner is not None:
                 lease.owner.send(p.Inspect(lease.token))
         # Sweepers count silence only up to our last report, so make one as soon as it matters.
-        if not lease.reported_silent and now - lease.stored_at > timeout + TICK:
+        if (
+            not lease.reported_silent
+            and self._uplink.heard_until - lease.stored_at > timeout + 0.05
+        ):
             lease.reported_silent = True
             self._uplink.report_now()
+
+
+def _ignores_pings(process: Process, now: float) -> bool:
+    return process.pinged_at is not None and now - process.pinged_at > 1.5 * TICK

@@ -2,15 +2,15 @@
 
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, overload
 
 from msgspec import json
 
 from queuety.client import requests
-from queuety.client.following import Cursor, Event, Following, Page, decode_record
-from queuety.client.operations import Call, awaitable, block_on, blocking, wait_on
+from queuety.client.engine import Engine
+from queuety.client.following import Cursor, Event, Following, decode_record
+from queuety.client.operations import Call, awaitable, blocking
 from queuety.errors import ConfigurationError, InvalidValue, NotFound
 from queuety.handlers import Handler, HandlerLike
 from queuety.options import (
@@ -24,10 +24,8 @@ from queuety.options import (
 )
 from queuety.options import name as valid_name
 from queuety.records import Job, WorkflowId, WorkflowRun
+from queuety.waiting import BLOCKING, ON_LOOP, Waiter, run_blocking
 from queuety.workflow import Workflow
-
-if TYPE_CHECKING:
-    from queuety.client.engine import Engine
 
 H = TypeVar("H")
 R = TypeVar("R", Job, WorkflowRun)
@@ -128,7 +126,7 @@ class Queuety:
     def wait(self, id: int, timeout: Seconds | None = None) -> Job: ...
     def wait(self, id: int, timeout: Seconds | None = None) -> Any:
         """Returns the job or workflow once its status is final, or raises TimeoutError."""
-        return decode_record(block_on(self._outcome(id, timeout)).outcome)
+        return run_blocking(self._outcome(id, timeout, BLOCKING))
 
     @overload
     async def await_(self, id: WorkflowId, timeout: Seconds | None = None) -> WorkflowRun: ...  # type: ignore[overload-overlap]
@@ -136,14 +134,15 @@ class Queuety:
     async def await_(self, id: int, timeout: Seconds | None = None) -> Job: ...
     async def await_(self, id: int, timeout: Seconds | None = None) -> Any:
         """The async twin of `wait`; the underscore is there because `await` is a keyword."""
-        return decode_record((await wait_on(self._outcome(id, timeout))).outcome)
+        return await self._outcome(id, timeout, ON_LOOP)
 
     def follow(self, id: int, start: int = 0, *, generation: int | None = None) -> Iterator[Event]:
         """Yields a stream live: each `Chunk` from `start` on, a `Reset` if it starts over, and
         last the outcome. A reader that comes back passes its last chunk's `generation`."""
         following = _following(id, start, generation)
         while following.cursor is not None:
-            yield from following.events(block_on(self._engine().next_page(following.cursor)))
+            page = run_blocking(self._engine().next_page(following.cursor, BLOCKING))
+            yield from following.events(page)
 
     async def afollow(
         self, id: int, start: int = 0, *, generation: int | None = None
@@ -151,15 +150,14 @@ class Queuety:
         """The async twin of `follow`."""
         following = _following(id, start, generation)
         while following.cursor is not None:
-            for event in following.events(
-                await wait_on(self._engine().next_page(following.cursor))
-            ):
+            page = await self._engine().next_page(following.cursor, ON_LOOP)
+            for event in following.events(page):
                 yield event
 
     def close(self) -> None:
         """Closes the connections. They open again on the next use."""
-        if self._engines and (closing := self._engines[-1].close()):
-            closing.result()
+        if self._engines:
+            self._engines[-1].close()
 
     def _spec(self, handler: object, given: Mapping[str, Any]) -> requests.Spec:
         if isinstance(handler, str):
@@ -173,19 +171,18 @@ class Queuety:
     def _on(self, routine: str, id: int, parse: Callable[[bytes], H]) -> Call[H]:
         return Call(self._engine, routine, b"%d" % requests.identifier(id), parse)
 
-    def _outcome(self, id: int, timeout: Seconds | None) -> Future[Page]:
+    async def _outcome(self, id: int, timeout: Seconds | None, waiter: Waiter) -> Any:
         limit = None if timeout is None else seconds("timeout", timeout)
-        return self._engine().next_page(Cursor(requests.identifier(id)), limit)
+        page = await self._engine().next_page(Cursor(requests.identifier(id)), waiter, limit)
+        return decode_record(page.outcome)
 
-    def _engine(self) -> "Engine":
+    def _engine(self) -> Engine:
         if not self._engines or self._engines[-1].inherited:
-            from queuety.client.engine import Engine
-
             fresh = Engine(self._dsn)
             # Of two threads that get here together, one engine is kept; neither has connected.
             if not self._engines or self._engines[-1].inherited:
                 self._engines.append(fresh)
-                weakref.finalize(self, fresh.close).atexit = False
+                weakref.finalize(self, fresh.close)
         return self._engines[-1]
 
 

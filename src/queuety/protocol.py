@@ -168,6 +168,10 @@ class Ended(Frame):
     accepted: bool
 
 
+class Superseded(Frame):
+    lease: str
+
+
 class Inspect(Frame):
     lease: str
 
@@ -207,7 +211,18 @@ ToSidecar = (
     | Supervise | Exited | Pong | Bye
 )  # fmt: skip
 FromSidecar = (
-    Welcome | Job | Stored | Interrupt | Ended | Inspect | Reply | Error | Replace | Kill | Ping
+    Welcome
+    | Job
+    | Stored
+    | Interrupt
+    | Ended
+    | Superseded
+    | Inspect
+    | Reply
+    | Error
+    | Replace
+    | Kill
+    | Ping
 )
 
 F = TypeVar("F")

@@ -16,6 +16,7 @@ from queuety.errors import InvalidValue, JobInterrupted, Reason
 from queuety.handlers import Handler, HandlerLike
 from queuety.pod.context import Context, current
 from queuety.pod.endings import encode_result
+from queuety.waiting import run_blocking
 from queuety.worker import execution
 
 __all__ = ["Outcome", "arun", "run"]
@@ -51,7 +52,7 @@ def run(
     rehearsal = _Rehearsal(handler, scenario)
     if rehearsal.handler.is_async:
         return asyncio.run(rehearsal.play(state))
-    return contextvars.copy_context().run(lambda: execution.run_blocking(rehearsal.play(state)))
+    return contextvars.copy_context().run(lambda: run_blocking(rehearsal.play(state)))
 
 
 async def arun(
@@ -63,7 +64,7 @@ async def arun(
     rehearsal = _Rehearsal(handler, scenario)
     if rehearsal.handler.is_async:
         return await asyncio.create_task(rehearsal.play(state))
-    return await asyncio.to_thread(execution.run_blocking, rehearsal.play(state))
+    return await asyncio.to_thread(run_blocking, rehearsal.play(state))
 
 
 class _Rehearsal(Context):

@@ -1,6 +1,7 @@
 """Encodes users' values as JSON that PostgreSQL stores faithfully, or refuses them by key."""
 
 import dataclasses
+import itertools
 import math
 import numbers
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,8 @@ MAX_DEPTH = 200
 MAX_TEXT_LENGTH = 32_000
 
 _BACKSLASH, _BRACE = ord("\\"), ord("{")
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # +1 and -1
+_FILLER = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 def encode(value: object, what: str) -> bytes:
@@ -88,7 +91,7 @@ def _vet(value: object, data: bytes, what: str, limit: int, *, nan_is_null: bool
     suspicious = (
         (_BACKSLASH in data and data.find(b"\\u0000") >= 0)
         or (not nan_is_null and data.find(b"null") >= 0 and not _survives(value, data))
-        or (len(data) > 2 * MAX_DEPTH and _too_deep(data))
+        or too_deep(data)
     )
     if suspicious and (fault := next(_faults(value, what, 1, nan_is_null), None)):
         raise InvalidValue(fault)
@@ -98,8 +101,13 @@ def _survives(value: object, data: bytes) -> bool:
     return bool(orjson.loads(data) == value)
 
 
-def _too_deep(data: bytes) -> bool:
-    return data.count(b"[") + data.count(b"{") > MAX_DEPTH
+def too_deep(data: bytes) -> bool:
+    """Whether this JSON nests past the limit. It is not parsed, which would take much memory."""
+    if len(data) <= 2 * MAX_DEPTH or data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+        return False
+    skeleton = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _FILLER)
+    outside_strings = b"".join(skeleton.replace(b'""', b"").split(b'"')[::2])
+    return max(itertools.accumulate(memoryview(outside_strings).cast("b")), default=0) > MAX_DEPTH
 
 
 def _refusal(value: object, what: str, error: TypeError) -> InvalidValue:

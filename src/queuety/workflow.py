@@ -1,17 +1,15 @@
 """Describes a chain of steps."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from queuety.client import requests
+from queuety.client.engine import Engine
 from queuety.client.operations import Call, awaitable, blocking
 from queuety.errors import InvalidValue
 from queuety.handlers import HandlerLike
 from queuety.options import Seconds, StepOptions, validate
 from queuety.records import WorkflowId
-
-if TYPE_CHECKING:
-    from queuety.client.engine import Engine
 
 MAX_STEPS = 1000
 
@@ -24,7 +22,7 @@ class Workflow:
         name: str,
         steps: tuple[requests.Spec, ...],
         resolve: Callable[[object, Mapping[str, Any]], requests.Spec],
-        engine: Callable[[], "Engine"],
+        engine: Callable[[], Engine],
     ) -> None:
         self.name = name
         self._steps = steps

@@ -9,7 +9,7 @@ DEFAULTS = {"max_attempts": 3, "backoff": 1.0, "stale_timeout": 600.0}
 
 
 def call(db, routine, request):
-    return db.value(f"SELECT queuety_{routine}(%s)", Jsonb(request))
+    return db.value(f"SELECT queuety_{routine}(%s)::json", Jsonb(request))
 
 
 def insert(db, handler="h", **columns):
@@ -70,9 +70,13 @@ class Sidecar:
     def claim(self, count=1, queues=("default",), handlers=None, suspect_allowed=True, **defaults):
         offer = {"worker": "w", "count": count, "queues": queues, "defaults": DEFAULTS | defaults}
         if handlers is not None:
-            offer["handlers"] = {name: offer["defaults"] | own for name, own in handlers.items()}
-        reply = self.exchange(claim={"offers": [offer], "suspect_allowed": suspect_allowed})
-        return [job for batch in reply["claim"]["batches"] for job in batch["jobs"] or []]
+            offer["lanes"] = [
+                {"handler": name, **offer["defaults"], **own} for name, own in handlers.items()
+            ]
+        reply = self.exchange(
+            claim={"offers": [offer], "suspect_allowed": suspect_allowed, "promote": True}
+        )
+        return [job for batch in reply["claim"]["batches"] for job in batch["jobs"]]
 
     def write(self, kind, job, **fields):
         """Returns None if it was written, and otherwise the lease's fate."""

@@ -88,7 +88,7 @@ def test_rivals_never_share_a_job(db):
 def test_a_pod_takes_one_suspect_at_a_time(db, sidecar):
     suspects = [insert(db, suspect=True) for _ in range(3)]
     innocent = insert(db)
-    assert ids(sidecar.claim(4)) == [suspects[0], innocent]
+    assert sorted(ids(sidecar.claim(4))) == [suspects[0], innocent]
     assert sidecar.claim(4, suspect_allowed=False) == []
 
 

@@ -84,7 +84,7 @@ def test_a_thousand_followers_share_a_few_connections(app, db, site, paced):
 
     heads, connections, tails = asyncio.run(main())
     assert (heads, tails) == ([Chunk(0, "a", 0)] * 1000, [Chunk(1, "b", 0)] * 1000)
-    assert connections == 2 + 2  # the sidecar's, the dispatch's and the followers' one
+    assert connections == 2 + 2  # the sidecar's, the dispatch's, and one for all followers
 
 
 def test_a_cancelled_job_ends_its_followers(app, site, paced):

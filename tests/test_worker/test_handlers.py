@@ -25,7 +25,7 @@ def test_the_default_stale_timeout_is_600_s(db, work):
 def test_a_job_that_nothing_announces_is_found_by_polling(app, db, work):
     work()
     app.wait(app.dispatch("echo"), 20)
-    db.rows("ALTER TABLE queuety_jobs DISABLE TRIGGER queuety_announce_jobs")
+    db.rows("ALTER TABLE queuety_jobs DISABLE TRIGGER queuety_admit_jobs")
     db.reach(insert(db, "echo"), "completed", 5)
 
 

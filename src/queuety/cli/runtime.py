@@ -42,21 +42,19 @@ def sidecar(stale_timeout: float | None, **settings: Any) -> None:
 
     The database is QUEUETY_DATABASE_URL, or the Secret that is mounted at QUEUETY_DATABASE_DIR.
     """
+    from queuety_sidecar import become
     from queuety_sidecar.settings import Settings
-    from queuety_sidecar.supervisor import supervise
 
     url, directory = variable("QUEUETY_DATABASE_URL"), variable("QUEUETY_DATABASE_DIR")
     if not (url or directory):
         raise ConfigurationError("neither QUEUETY_DATABASE_URL nor QUEUETY_DATABASE_DIR is set")
-    sys.exit(
-        supervise(
-            Settings(
-                socket=guest.socket_path(),
-                database_url=url,
-                database_dir=directory,
-                stale_timeout=stale_timeout or options.DEFAULT_STALE_TIMEOUT,
-                **settings,
-            )
+    become(
+        Settings(
+            socket=guest.socket_path(),
+            database_url=url,
+            database_dir=directory,
+            stale_timeout=stale_timeout or options.DEFAULT_STALE_TIMEOUT,
+            **settings,
         )
     )
 

@@ -1,5 +1,1 @@
-"""Dispatching and reading jobs.
-
-There is one implementation, which is asynchronous and runs on a thread of its own (`engine`).
-Blocking callers wait for its futures, and callers on any event loop await them (`operations`).
-"""
+"""Dispatching and reading jobs. Each call is written once, for blocking and async callers alike."""

@@ -2,11 +2,10 @@
 
 import functools
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
-if TYPE_CHECKING:
-    from queuety.client.engine import Engine
+from queuety.client.engine import Engine
+from queuety.waiting import BLOCKING, ON_LOOP, Waiter, run_blocking
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,7 +16,7 @@ class Call(Generic[T]):
 
     def __init__(
         self,
-        engine: Callable[[], "Engine"],
+        engine: Callable[[], Engine],
         routine: str,
         request: bytes,
         parse: Callable[[bytes], T],
@@ -28,38 +27,20 @@ class Call(Generic[T]):
         self._parse = parse
         self._connection = connection
 
-    def run(self) -> T:
+    async def perform(self, waiter: Waiter) -> T:
         if self._connection is None:
-            return self._parse(block_on(self._engine().call(*self._arguments)))
+            return self._parse(await self._engine().call(*self._arguments, waiter))
         from queuety.store import foreign
 
-        return self._parse(foreign.call(self._connection, *self._arguments))
-
-    async def arun(self) -> T:
-        if self._connection is None:
-            return self._parse(await wait_on(self._engine().call(*self._arguments)))
-        from queuety.store import foreign
-
+        if waiter is BLOCKING:
+            return self._parse(foreign.call(self._connection, *self._arguments))
         return self._parse(await foreign.acall(self._connection, *self._arguments))
-
-
-def block_on(future: Future[T]) -> T:
-    try:
-        return future.result()
-    finally:
-        future.cancel()  # after Ctrl-C
-
-
-async def wait_on(future: Future[T]) -> T:
-    import asyncio  # `import queuety` stays light without it
-
-    return await asyncio.wrap_future(future)
 
 
 def blocking(describe: Callable[P, Call[T]]) -> Callable[P, T]:
     @functools.wraps(describe)
     def method(*args: P.args, **kwargs: P.kwargs) -> T:
-        return describe(*args, **kwargs).run()
+        return run_blocking(describe(*args, **kwargs).perform(BLOCKING))
 
     return method
 
@@ -67,6 +48,6 @@ def blocking(describe: Callable[P, Call[T]]) -> Callable[P, T]:
 def awaitable(describe: Callable[P, Call[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
     @functools.wraps(describe)
     async def method(*args: P.args, **kwargs: P.kwargs) -> T:
-        return await describe(*args, **kwargs).arun()
+        return await describe(*args, **kwargs).perform(ON_LOOP)
 
     return method

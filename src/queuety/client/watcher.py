@@ -4,10 +4,13 @@ import asyncio
 import contextlib
 import itertools
 import logging
-from collections.abc import Callable
+import os
+import threading
+from concurrent.futures import Future
 from time import monotonic
 
 import msgspec
+import uvloop
 
 from queuety.client.backends import Backend
 from queuety.client.following import Cursor, Page
@@ -19,30 +22,76 @@ JOBS_PER_READ = 100
 RETRY_INTERVAL = 0.25
 # A job's row was locked as we tried to mark it as watched.
 MARK_AGAIN_AFTER = 0.01
+# However short a timeout, the job is looked at once, if that takes no longer than this.
+FIRST_LOOK = 1.0
 
 _decode_pages = msgspec.json.Decoder(list[Page | None]).decode
 
 
+_starting = threading.Lock()
+_loop: asyncio.AbstractEventLoop | None = None
+_inherited: list[object] = []
+
+
+def _running_loop() -> asyncio.AbstractEventLoop:
+    global _loop
+    with _starting:
+        if _loop is None:
+            _loop = uvloop.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name="queuety-watcher", daemon=True).start()
+        return _loop
+
+
+def _forget_in_child() -> None:
+    """The parent's loop is kept from being collected, which would close what they share."""
+    global _loop, _starting
+    _inherited.append(_loop)
+    _loop, _starting = None, threading.Lock()
+
+
+os.register_at_fork(after_in_child=_forget_in_child)
+
+
 class Watcher:
-    def __init__(self, backend: Callable[[Callable[[str], None]], Backend]) -> None:
-        self.backend = backend(self._changed)
+    """All but its public methods run on one thread, which a process's watchers share."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.reached = False  # once it has been, an outage is waited out
+        self._backend = backend
+        self._watch = backend.watcher(self._changed)
+        self._loop = _running_loop()
         self._waiting: dict[int, dict[asyncio.Future[Page], Cursor]] = {}
+        self._looked_at: set[asyncio.Future[Page]] = set()
         self._stale: dict[int, None] = {}
         self._wakeup = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
-        self.reached = False  # once it has been, an outage is waited out
         self._outage = False
 
-    async def next_page(self, cursor: Cursor) -> Page:
-        """Waits until there is something past the cursor."""
-        news: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
+    def submit(self, cursor: Cursor, timeout: float | None) -> Future[Page]:
+        """Resolves when there is something past the cursor."""
+        return asyncio.run_coroutine_threadsafe(self._next_page(cursor, timeout), self._loop)
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._backend.stop_watching(), self._loop)
+
+    async def _next_page(self, cursor: Cursor, timeout: float | None) -> Page:
+        news: asyncio.Future[Page] = self._loop.create_future()
         self._waiting.setdefault(cursor.id, {})[news] = cursor
         self._look_at(cursor.id)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._run())
         try:
+            if timeout is not None:
+                patience = monotonic() + FIRST_LOOK
+                await asyncio.wait([news], timeout=timeout)
+                while not (news.done() or news in self._looked_at) and monotonic() < patience:
+                    await asyncio.wait([news], timeout=0.005)
+                if not news.done():
+                    raise TimeoutError
             return await news
         finally:
+            news.cancel()
+            self._looked_at.discard(news)
             del self._waiting[cursor.id][news]
             if not self._waiting[cursor.id]:
                 del self._waiting[cursor.id]
@@ -57,7 +106,7 @@ class Watcher:
             self._wakeup.set()
 
     async def _run(self) -> None:
-        poll_at = monotonic() + self.backend.poll_interval
+        poll_at = monotonic() + self._backend.poll_interval
         while self._waiting:
             if not self._stale:
                 self._wakeup.clear()
@@ -65,7 +114,7 @@ class Watcher:
                     async with asyncio.timeout(poll_at - monotonic()):
                         await self._wakeup.wait()
             if monotonic() >= poll_at - 0.002:  # notifications can be lost, or not pass a pooler
-                poll_at = monotonic() + self.backend.poll_interval
+                poll_at = monotonic() + self._backend.poll_interval
                 self._changed("")
             ids = list(itertools.islice(self._stale, JOBS_PER_READ))
             readers: dict[Cursor, list[asyncio.Future[Page]]] = {}
@@ -78,7 +127,7 @@ class Watcher:
 
     async def _read(self, readers: dict[Cursor, list[asyncio.Future[Page]]]) -> None:
         try:
-            pages = _decode_pages(await self.backend.watch(msgspec.json.encode(list(readers))))
+            pages = _decode_pages(await self._watch(msgspec.json.encode(list(readers))))
         except QueuetyError as error:
             if not (self.reached and isinstance(error, Unavailable)):
                 for news in itertools.chain(*readers.values()):
@@ -96,8 +145,10 @@ class Watcher:
             if page is None or page.is_news_to(cursor):
                 for news in waiters:
                     _settle(news, page or NotFound(f"there is no job or workflow {cursor.id}"))
-            elif not page.watched:
-                asyncio.get_running_loop().call_later(MARK_AGAIN_AFTER, self._look_at, cursor.id)
+                continue
+            self._looked_at.update(news for news in waiters if not news.done())
+            if not page.watched:
+                self._loop.call_later(MARK_AGAIN_AFTER, self._look_at, cursor.id)
 
 
 def _settle(news: asyncio.Future[Page], outcome: Page | Exception) -> None:

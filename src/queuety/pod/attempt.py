@@ -31,6 +31,7 @@ class Attempt(Context):
     # that first and then reads the values. Either way, no beat is left behind.
     _progress: bytes | None = None
     _sent_progress: bytes | None = None
+    _superseded: bytes | None = None
     _beat_at = 0.0
     _sent_beat_at = 0.0
     _next_write_at = 0.0
@@ -115,17 +116,28 @@ class Attempt(Context):
     def forget_progress(self) -> None:
         self._progress = self._sent_progress = None
 
+    def forget_sent_progress(self) -> None:
+        """Another process has stored newer progress, which a recap of ours must not undo."""
+        if self._progress is self._sent_progress:
+            self._superseded = self._progress
+
+    def _sendable_progress(self) -> bytes | None:
+        """Progress never overtakes the chunks that were yielded before it."""
+        if self.stream is not None and self.stream.has_unsent:
+            return self._sent_progress
+        return self._progress
+
     def write_beat(self, *, even_if_congested: bool = True) -> None:
         with self.link.lock:
             self._quiet_until = 0
-            beat_at, progress = self._beat_at, self._progress
+            beat_at, progress = self._beat_at, self._sendable_progress()
             if beat_at == self._sent_beat_at and progress is self._sent_progress:
                 return
             self._next_write_at = monotonic() + BEAT_INTERVAL
             if self.link.channel.congested and not even_if_congested:
                 self._schedule_trailing_write()
             elif self.link.channel.connected:
-                news = ABSENT if progress in (None, self._sent_progress) else Raw(progress or b"")
+                news = ABSENT if progress is self._sent_progress else Raw(progress or b"")
                 self.link.channel.send([Beat(self.lease, news)])
                 self._sent_beat_at, self._sent_progress = beat_at, progress
 
@@ -133,10 +145,11 @@ class Attempt(Context):
         """What a new connection must be told, since the old one's sidecar may have lost it."""
         if self.stream is not None:
             yield from self.stream.recap()
-        beat_at, progress = self._beat_at, self._progress
+        beat_at, progress = self._beat_at, self._sendable_progress()
         if beat_at:
             age = monotonic() - beat_at
-            yield Beat(self.lease, ABSENT if progress is None else Raw(progress), age)
+            current = progress is not None and progress is not self._superseded
+            yield Beat(self.lease, Raw(progress or b"") if current else ABSENT, age)
             self._sent_beat_at, self._sent_progress = beat_at, progress
         if self.ending is not None and not (self.stream and self.stream.busy):
             yield self.ending

@@ -17,6 +17,7 @@ from queuety import protocol as p
 from queuety.pod import ledger
 from queuety.pod.attempt import Attempt
 from queuety.pod.channel import Channel
+from queuety.waiting import BLOCKING, Waiter, run_blocking
 
 log = logging.getLogger("queuety.pod")
 
@@ -86,25 +87,24 @@ class Link:
                 self._slots = count
                 self.channel.send([p.Slots(count)])
 
-    def request(self, build: Callable[[int], p.Frame]) -> tuple[int, Future[Raw]]:
+    def ask(self, build: Callable[[int], p.Frame], timeout: float | None) -> Raw:
+        return run_blocking(self.request(build, BLOCKING, timeout))
+
+    async def request(
+        self, build: Callable[[int], p.Frame], waiter: Waiter, timeout: float | None
+    ) -> Raw:
+        """Sends the frame that `build` makes from a request's number, and waits for the reply."""
         answer: Future[Raw] = Future()
         answer.set_running_or_notify_cancel()
         with self.lock:
             number = next(self._request_ids)
             self._requests[number] = (build(number), answer)
             self.channel.send([self._requests[number][0]])
-        return number, answer
-
-    def withdraw(self, number: int) -> None:
-        with self.lock:
-            self._requests.pop(number, None)
-
-    def ask(self, build: Callable[[int], p.Frame], timeout: float | None) -> Raw:
-        number, answer = self.request(build)
         try:
-            return answer.result(timeout)
+            return await waiter.result(answer, timeout)
         finally:
-            self.withdraw(number)
+            with self.lock:
+                self._requests.pop(number, None)
 
     def join(self, job_id: int, lease: str, inherited: Raw = p.NULL) -> Attempt:
         """Takes part in an attempt that another process owns."""
@@ -197,6 +197,9 @@ class Link:
             case p.Stored(lease, count):
                 if (attempt := self.attempts.get(lease)) and attempt.stream:
                     attempt.stream.stored(count)
+            case p.Superseded(lease):
+                if attempt := self.attempts.get(lease):
+                    attempt.forget_sent_progress()
             case p.Reply(number, result):
                 if request := self._requests.pop(number, None):
                     request[1].set_result(result)

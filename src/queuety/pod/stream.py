@@ -38,6 +38,10 @@ class Stream:
     def busy(self) -> bool:
         return self._flying is not None
 
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._waiting)
+
     def append(self, chunk: str) -> None:
         attempt = self._attempt
         with attempt.link.lock:
@@ -79,6 +83,7 @@ class Stream:
         self._stored, self._flying = count, None
         if self._waiting:
             self._launch()
+            self._attempt.write_beat()
         self.wake()
         self._attempt.send_ending()
 

@@ -73,9 +73,11 @@ class Announcement(Struct):
 class Report(Struct, omit_defaults=True):
     place: Place
     clock: float
-    caught_up: bool  # this exchange carries every beat that the pod has made
+    caught_up: bool  # with this exchange, every beat that the pod made before `as_of` is stored
     known: dict[str, int]  # lease: job id
     workers: list[Capacity]
+    as_of: float | None = None  # on the database's clock
+    delayed: list[str] = []  # except those of these leases
     announcement: Announcement | None = None
 
 
@@ -83,13 +85,14 @@ class Offer(Struct, omit_defaults=True):
     worker: str
     count: int
     queues: list[str]
-    defaults: dict[str, Any]
-    handlers: Raw | None = None  # {name: settings}; None takes any handler
+    lanes: Raw | None = None  # [{handler, **settings}]
+    defaults: dict[str, Any] | None = None  # the settings of a worker that takes any handler
 
 
-class Claim(Struct):
+class Claim(Struct, omit_defaults=True):
     offers: list[Offer]
     suspect_allowed: bool
+    promote: bool = False  # also look for delayed jobs that are due
 
 
 class Request(Struct, omit_defaults=True):
@@ -106,27 +109,27 @@ class Request(Struct, omit_defaults=True):
 class Claimed(Struct, gc=False):
     id: int
     lease: str
-    queue: str
     handler: str
     payload: Raw
     attempt: int
     progress: Raw
     chunk_count: int
-    workflow_id: int | None
-    trace: dict[str, str] | None
     stale_timeout: float
-    timeout: float | None
-    suspect: bool
+    timeout: float | None = None
+    workflow_id: int | None = None
+    trace: dict[str, str] | None = None
+    suspect: bool = False
 
 
 class Batch(Struct):
     worker: str
-    jobs: list[Claimed] | None
+    queue: str
+    jobs: list[Claimed]
 
 
 class ClaimReply(Struct):
     batches: list[Batch]
-    again_in: float | None  # seconds until more jobs are due
+    again_in: float | None = None  # seconds until more jobs are due
 
 
 class Lost(Struct):
@@ -150,6 +153,7 @@ class Held(Struct):
 
 
 class ReportReply(Struct):
+    now: float  # the database's clock
     lost: list[Lost]
     unknown: list[Held]
     sweep_due: bool
@@ -158,8 +162,8 @@ class ReportReply(Struct):
 
 class Reply(Struct):
     missed: dict[str, str]  # lease: its fate, which is "held" if only a row lock was in the way
-    report: ReportReply | None
-    claim: ClaimReply | None
+    report: ReportReply | None = None
+    claim: ClaimReply | None = None
 
 
 _encode = msgspec.json.Encoder().encode

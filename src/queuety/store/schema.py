@@ -3,10 +3,25 @@
 from importlib.resources import files
 
 from queuety.errors import SchemaError
-from queuety.store.session import Connection, Session
+from queuety.store.session import Contended, Session
+from queuety.waiting import ON_LOOP, Waiter
 
-_LOCK = 0x7175657565747921  # "queuety!"
 _MIGRATION_DEADLINE = 600
+# A script is one transaction. Whoever gets the lock second finds that the version has moved.
+_PREAMBLE = b"""
+    SELECT pg_advisory_xact_lock(hashtext('queuety_migrations'));
+    CREATE TABLE IF NOT EXISTS queuety_migrations (
+        version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now()
+    );
+    DO $$ BEGIN
+        IF (SELECT coalesce(max(version), 0) FROM queuety_migrations) <> %(current)d THEN
+            RAISE serialization_failure;
+        END IF;
+    END $$;
+    INSERT INTO queuety_migrations SELECT generate_series(%(current)d + 1, %(latest)d);
+    -- Triggers remember this path, so they work whatever path their caller has.
+    SELECT set_config('search_path', quote_ident(current_schema()), true);
+"""
 
 
 def _scripts(folder: str) -> list[bytes]:
@@ -20,45 +35,30 @@ def latest_version() -> int:
 
 async def migrate(session: Session) -> int:
     """Brings the schema up to date in one transaction. Returns how many migrations it applied."""
-    async with session.connection() as conn:
-        if await _version(conn) == latest_version():
-            return 0
-    async with session.connection(_MIGRATION_DEADLINE) as conn, conn.transaction():
-        await conn.execute(f"SELECT pg_advisory_xact_lock({_LOCK})".encode())
-        await conn.execute(
-            "CREATE TABLE IF NOT EXISTS queuety_migrations ("
-            "version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
-        )
-        current = await _version(conn)
-        pending = _scripts("migrations")[current:]
-        for version, script in enumerate(pending, current + 1):
-            await conn.execute(script)
-            await conn.execute("INSERT INTO queuety_migrations VALUES ($1)", (version,))
-        if pending:
-            # Triggers remember this path, so they work whatever path their caller has.
-            await conn.execute(
-                "SELECT set_config('search_path', quote_ident(current_schema()), true)"
-            )
-            for script in _scripts("routines"):
-                await conn.execute(script)
-        return len(pending)
+    latest = latest_version()
+    while (current := await _version(session)) < latest:
+        preamble = _PREAMBLE % {b"current": current, b"latest": latest}
+        script = b"\n".join([preamble, *_scripts("migrations")[current:], *_scripts("routines")])
+        try:
+            await session.execute(script, timeout=_MIGRATION_DEADLINE)
+        except Contended:
+            continue
+        break
+    return latest - current
 
 
-async def check(session: Session) -> None:
+async def check(session: Session, waiter: Waiter = ON_LOOP) -> None:
     """Raises SchemaError unless the database has exactly the schema that this code knows."""
-    async with session.connection() as conn:
-        current = await _version(conn)
-    if current < latest_version():
+    if (current := await _version(session, waiter)) < latest_version():
         found = f"has Queuety schema version {current}" if current else "has no Queuety schema"
         raise SchemaError(f"this database {found}; run `queuety migrate`")
 
 
-async def _version(conn: Connection) -> int:
-    if await (await conn.execute("SELECT to_regclass('queuety_migrations')")).fetchone() == (None,):
+async def _version(session: Session, waiter: Waiter = ON_LOOP) -> int:
+    if not await session.execute(b"SELECT to_regclass('queuety_migrations')", waiter=waiter):
         return 0
-    row = await (await conn.execute("SELECT max(version) FROM queuety_migrations")).fetchone()
-    version: int = row[0] or 0 if row else 0
-    if version > latest_version():
+    newest = await session.execute(b"SELECT max(version) FROM queuety_migrations", waiter=waiter)
+    if (version := int(newest or 0)) > latest_version():
         raise SchemaError(
             f"this database has Queuety schema version {version}, but this release knows only "
             f"{latest_version()}; upgrade Queuety"

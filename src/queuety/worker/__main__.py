@@ -2,6 +2,7 @@
 
 import faulthandler
 import os
+import signal
 import sys
 
 import msgspec
@@ -15,6 +16,8 @@ from queuety.processes import die_with_parent
 from queuety.worker.loading import load_app
 from queuety.worker.runner import Runner
 from queuety.worker.settings import READY, Settings
+
+TIME_TO_EXIT = 5
 
 
 def main(name: str, supervisor: str, status_fd: str, encoded_settings: str) -> int:
@@ -38,6 +41,7 @@ def main(name: str, supervisor: str, status_fd: str, encoded_settings: str) -> i
 
 async def _work(name: str, handlers: dict[str, Handler], settings: Settings) -> None:
     await Runner(name, handlers, settings).run()
+    signal.alarm(TIME_TO_EXIT)  # threads and children that handlers left must not hold it up
 
 
 if __name__ == "__main__":

@@ -1,8 +1,5 @@
 """A running attempt's stored chunks, reached through the sidecar."""
 
-import asyncio
-import time
-
 import msgspec
 
 from queuety import protocol as p
@@ -10,7 +7,7 @@ from queuety.errors import Unavailable
 from queuety.handlers import Handler
 from queuety.pod.attempt import Attempt
 from queuety.pod.stream import Stream
-from queuety.worker.execution import wait
+from queuety.worker.execution import waiter_for
 
 RETRY_INTERVAL = 0.1
 
@@ -21,7 +18,7 @@ class _Page(msgspec.Struct):
 
 class StoredChunks:
     def __init__(self, handler: Handler, attempt: Attempt, count: int) -> None:
-        self._handler = handler
+        self._waiter = waiter_for(handler)
         self._attempt = attempt
         self._count = count
 
@@ -32,10 +29,7 @@ class StoredChunks:
             try:
                 page = await self._page(len(chunks))
             except Unavailable:  # an outage is no fault of the job's
-                if self._handler.is_async:
-                    await asyncio.sleep(RETRY_INTERVAL)
-                else:
-                    time.sleep(RETRY_INTERVAL)
+                await self._waiter.sleep(RETRY_INTERVAL)
                 continue
             if page is None or not page.chunks:
                 raise LookupError(f"chunk {len(chunks)} of this job was deleted")
@@ -48,8 +42,7 @@ class StoredChunks:
 
     async def _page(self, start: int) -> _Page | None:
         cursor = msgspec.Raw(msgspec.json.encode({"id": self._attempt.job_id, "start": start}))
-        _, answer = self._attempt.link.request(lambda number: p.Call(number, "page", cursor))
-        page: _Page | None = msgspec.json.decode(
-            await wait(answer, self._handler), type=_Page | None
-        )
+        link = self._attempt.link
+        answer = await link.request(lambda n: p.Call(n, "page", cursor), self._waiter, None)
+        page: _Page | None = msgspec.json.decode(answer, type=_Page | None)
         return page

@@ -6,18 +6,17 @@ drives it on a plain thread.
 
 import asyncio
 import inspect
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, Protocol, overload
 
 from queuety.errors import InvalidValue
 from queuety.handlers import Handler
 from queuety.pod.context import Context
 from queuety.values import check_chunk
+from queuety.waiting import BLOCKING, ON_LOOP, Waiter
 
 DEFAULT_CHUNK_LAG = 1.0
-
-T = TypeVar("T")
 
 
 class Sink(Protocol):
@@ -66,17 +65,8 @@ class ExistingChunks(Sequence[str]):
         return f"<{len(self._chunks)} existing chunks>"
 
 
-def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
-    try:
-        coroutine.send(None)
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    raise AssertionError("a blocking execution suspended")
-
-
-async def wait(future: Future[T], handler: Handler) -> T:
-    return await asyncio.wrap_future(future) if handler.is_async else future.result()
+def waiter_for(handler: Handler) -> Waiter:
+    return ON_LOOP if handler.is_async else BLOCKING
 
 
 async def call(handler: Handler, state: object) -> object:
@@ -120,7 +110,7 @@ async def stream(handler: Handler, state: object, context: Context, store: Chunk
                 check_chunk(chunk, len(earlier) + count)
                 sink.append(chunk)
                 while commit := sink.backpressure():
-                    await wait(commit, handler)
+                    await waiter_for(handler).result(commit)
             except BaseException as error:
                 await _raise_at_yield(generator, error)
                 raise

@@ -5,7 +5,6 @@ import contextlib
 import contextvars
 import logging
 import queue
-import signal
 import threading
 from functools import partial
 
@@ -20,7 +19,8 @@ from queuety.pod import endings
 from queuety.pod.attempt import Attempt
 from queuety.pod.context import current
 from queuety.pod.link import Link
-from queuety.worker import execution, stacks
+from queuety.waiting import run_blocking
+from queuety.worker import execution, signals, stacks
 from queuety.worker.chunks import StoredChunks
 from queuety.worker.settings import Settings
 
@@ -54,8 +54,7 @@ class Runner(Link):
 
     async def run(self) -> None:
         """Works until SIGTERM, and then until its jobs have ended and are committed."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            self._loop.add_signal_handler(number, self._drain)
+        signals.on_stop(self._loop, self._drain)
         self.set_slots(self._concurrency)
         self.open()
         await self._drained.wait()
@@ -104,9 +103,7 @@ class Runner(Link):
     def _run_on_thread(self, handler: Handler, job: p.Job, attempt: Attempt) -> None:
         self._threads[job.lease] = threading.get_ident()
         # A context of its own, so that no job sees the context variables of the one before.
-        ending = contextvars.copy_context().run(
-            execution.run_blocking, self._attempt(handler, job, attempt)
-        )
+        ending = contextvars.copy_context().run(run_blocking, self._attempt(handler, job, attempt))
         with self.lock:
             del self._threads[job.lease]
             self._idle_threads += 1

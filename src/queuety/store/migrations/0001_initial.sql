@@ -1,6 +1,6 @@
 CREATE TABLE queuety_jobs (
-    -- Public columns.
-    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    -- Public columns. A job's claim and its completion each add an entry to the primary key.
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY WITH (fillfactor = 30),
     queue text NOT NULL DEFAULT 'default',
     handler text NOT NULL,
     payload jsonb NOT NULL DEFAULT '{}',
@@ -19,7 +19,7 @@ CREATE TABLE queuety_jobs (
     options jsonb,
     unique_key text,
     created_at timestamptz NOT NULL DEFAULT now(),
-    payload_bytes integer NOT NULL DEFAULT 0,  -- measured for large payloads only
+    heavy boolean NOT NULL DEFAULT false,  -- its payload is past 64 KiB
     -- A pending job is ready once available_at <= checked_at. Comparing two columns, not the
     -- clock, lets partial indexes keep ready and delayed jobs apart.
     checked_at timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -48,16 +48,16 @@ CREATE TABLE queuety_jobs (
     restarted_by uuid,
     watched boolean NOT NULL DEFAULT false,  -- someone waits or follows, so changes notify
 
+    -- PostgreSQL parses this again for every statement, so it is kept short.
     CONSTRAINT queuety_job_state CHECK (CASE
-        WHEN status = 'pending' THEN lease IS NULL AND finished_at IS NULL
-        WHEN status = 'processing'
-            THEN num_nulls(lease, sidecar_id, reserved_at, stale_timeout) = 0
-                AND finished_at IS NULL
-        ELSE status = ANY ('{completed,buried,cancelled}')
-            AND lease IS NULL AND finished_at IS NOT NULL
+        WHEN finished_at IS NOT NULL
+            THEN lease IS NULL AND status = ANY ('{completed,buried,cancelled}')
+        WHEN lease IS NULL THEN status = 'pending'
+        ELSE status = 'processing' AND reserved_at IS NOT NULL AND sidecar_id IS NOT NULL
     END)
 ) WITH (
-    fillfactor = 70,
+    -- A row doubles in size when it is claimed, and a beat needs room for a second version.
+    fillfactor = 30,
     -- Dead rows slow claims however many finished jobs are kept, so the threshold barely scales.
     autovacuum_vacuum_threshold = 5000,
     autovacuum_vacuum_scale_factor = 0.01,

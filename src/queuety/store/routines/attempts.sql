@@ -106,6 +106,7 @@ BEGIN
     FROM jsonb_to_recordset(results) AS done (id bigint, lease uuid, result jsonb)
     CROSS JOIN LATERAL (
         SELECT ctid AS address FROM queuety_jobs WHERE id = done.id AND lease = done.lease
+            AND (workflow_id IS NULL OR queuety_try_workflow(workflow_id))
         FOR NO KEY UPDATE SKIP LOCKED
     ) AS held
     WHERE job.ctid = held.address
@@ -129,6 +130,7 @@ BEGIN
     SELECT j.queue, j.attempts, j.max_attempts, j.backoff, j.suspect, j.uncharged,
         j.uncharged_in_a_row, j.progress_at > j.started_at AS advanced
     INTO job FROM queuety_jobs AS j WHERE j.id = job_id AND j.lease = token
+        AND (j.workflow_id IS NULL OR cause = 'cancelled' OR queuety_try_workflow(j.workflow_id))
     FOR NO KEY UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN NULL;
@@ -176,7 +178,8 @@ BEGIN
         checked_at = moment
     WHERE j.id = job_id;
     IF outcome = 'pending' THEN
-        PERFORM pg_notify('queuety_work', job.queue);
+        PERFORM pg_notify(
+            CASE WHEN delay > 0 THEN 'queuety_later' ELSE 'queuety_work' END, job.queue);
     END IF;
     RETURN outcome;
 END $$;

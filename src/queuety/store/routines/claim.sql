@@ -42,30 +42,36 @@ BEGIN
     RETURN names;
 END $$;
 
--- Leases the first `wanted` candidates that are still free, up to about `room` bytes.
+-- Leases up to `wanted` of a queue's first `horizon` jobs, and prints them as JSON objects.
+--
+-- `lanes` are the worker's handlers with their settings. Each is a range of the ready index, so
+-- jobs for other handlers cost nothing. Candidates are read without locks, and only those that are
+-- taken get one. Suspects and heavy jobs are `special`: a call takes either them or the others.
 CREATE OR REPLACE FUNCTION queuety_lease(
-    sidecar uuid, offer jsonb, candidates bigint[], wanted integer, room bigint,
-    OUT jobs json, OUT taken integer, OUT bytes bigint
+    sidecar uuid, worker_name text, queue_name text, lanes jsonb, horizon integer, wanted integer,
+    take_special boolean, suspect_allowed boolean,
+    OUT jobs text, OUT taken integer, OUT took_suspect boolean, OUT seen integer,
+    OUT saw_special boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
-    worker_name text := offer ->> 'worker';
-    handlers jsonb := offer -> 'handlers';
-    defaults jsonb := offer -> 'defaults';
 BEGIN
-    WITH locked AS MATERIALIZED (
-        SELECT job.* FROM unnest(candidates) AS candidate CROSS JOIN LATERAL (
-            -- "Pending" is spelled without `status`, so that no plan prefers a partial index.
-            SELECT ctid AS address,
-                greatest(payload_bytes, pg_column_size(payload))
-                    + coalesce(pg_column_size(heartbeat_data), 0) AS size,
-                coalesce(handlers -> handler, defaults) AS settings
+    WITH candidates AS MATERIALIZED (
+        SELECT head.address, head.special, lane.*
+        FROM jsonb_to_recordset(lanes) AS lane (
+            handler text, max_attempts integer, stale_timeout float8, timeout float8, backoff float8
+        )
+        CROSS JOIN LATERAL (
+            SELECT ctid AS address, id, priority,
+                suspect OR heavy OR coalesce(pg_column_size(heartbeat_data), 0) > 2000 AS special
             FROM queuety_jobs
-            WHERE id = candidate AND lease IS NULL AND finished_at IS NULL
-                AND available_at <= moment
-            FOR NO KEY UPDATE SKIP LOCKED
-        ) AS job
-        LIMIT wanted
+            WHERE queue = queue_name AND handler = lane.handler
+                AND status = 'pending' AND available_at <= checked_at
+                AND (suspect_allowed OR NOT suspect)
+            ORDER BY priority DESC, id LIMIT horizon
+        ) AS head
+        WHERE NOT EXISTS (SELECT FROM queuety_paused_queues WHERE queue = queue_name)
+        ORDER BY head.priority DESC, head.id LIMIT horizon
     ), leased AS (
         UPDATE queuety_jobs AS job SET
             status = 'processing', lease = gen_random_uuid(), sidecar_id = sidecar,
@@ -73,92 +79,98 @@ BEGIN
             reserved_at = moment, started_at = moment,
             inherits_max_attempts = job.inherits_max_attempts OR job.max_attempts IS NULL,
             max_attempts = CASE WHEN job.inherits_max_attempts OR job.max_attempts IS NULL
-                THEN (settings -> 'max_attempts')::integer ELSE job.max_attempts END,
-            stale_timeout =
-                coalesce(job.options -> 'stale_timeout', settings -> 'stale_timeout')::float8,
-            timeout = coalesce(job.options -> 'timeout', settings -> 'timeout')::float8,
-            backoff = coalesce(job.options -> 'backoff', settings -> 'backoff')::float8
-        FROM (SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS total FROM locked) AS chosen
-        WHERE job.ctid = chosen.address AND chosen.total - chosen.size < room
-        RETURNING job.id, job.lease, job.queue, job.handler, job.payload, job.attempts AS attempt,
-            job.heartbeat_data AS progress, job.chunk_count, job.workflow_id, job.stale_timeout,
-            job.timeout, job.suspect, job.options -> 'trace' AS trace, chosen.size
+                THEN chosen.max_attempts ELSE job.max_attempts END,
+            stale_timeout = coalesce((job.options -> 'stale_timeout')::float8, chosen.stale_timeout),
+            timeout = coalesce((job.options -> 'timeout')::float8, chosen.timeout),
+            backoff = coalesce((job.options -> 'backoff')::float8, chosen.backoff)
+        FROM (
+            SELECT candidates.* FROM candidates CROSS JOIN LATERAL (
+                -- "Pending" is spelled without `status`, so that no plan prefers a partial index.
+                SELECT FROM queuety_jobs
+                WHERE ctid = candidates.address AND lease IS NULL AND finished_at IS NULL
+                FOR NO KEY UPDATE SKIP LOCKED
+            ) AS locked
+            WHERE candidates.special = take_special LIMIT wanted
+        ) AS chosen
+        WHERE job.ctid = chosen.address
+        -- concat() passes over NULL, so what is NULL is left out. It is twice as fast as to_json().
+        RETURNING job.suspect, concat(
+            '{"id":', job.id, ',"lease":"', job.lease, '","handler":', to_json(job.handler),
+            ',"payload":', job.payload, ',"attempt":', job.attempts,
+            ',"stale_timeout":', job.stale_timeout, ',"chunk_count":', job.chunk_count,
+            ',"progress":', coalesce(job.heartbeat_data::text, 'null'),
+            ',"timeout":' || job.timeout::text, ',"workflow_id":' || job.workflow_id::text,
+            ',"trace":' || (job.options ->> 'trace'),
+            CASE WHEN job.suspect THEN ',"suspect":true}' ELSE '}' END
+        ) AS printed
     )
-    SELECT json_agg(leased), count(*), coalesce(sum(size), 0) INTO jobs, taken, bytes FROM leased;
+    SELECT * INTO jobs, taken, took_suspect, seen, saw_special
+    FROM (SELECT string_agg(printed, ','), count(*), bool_or(suspect) FROM leased) AS result,
+        (SELECT count(*), bool_or(special) FROM candidates) AS survey;
 END $$;
 
--- Fills the free slots of a pod's workers: {offers: [{worker, count, queues, handlers, defaults}],
--- suspect_allowed}. Queues go in order of preference, jobs by priority and then by age.
-CREATE OR REPLACE FUNCTION queuety_claim(sidecar uuid, request jsonb) RETURNS json
+-- Fills the free slots of a pod's workers, with queues in order of preference:
+-- {offers: [{worker, count, queues, lanes or defaults}], suspect_allowed, promote}.
+CREATE OR REPLACE FUNCTION queuety_claim(sidecar uuid, request jsonb) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     suspect_allowed boolean := request -> 'suspect_allowed';
-    room bigint := 16777216;
-    batches json[] := '{}';
-    next_due timestamptz;
+    room integer := 16777216;  -- for the reply, which the sidecar holds in memory
+    batches text;
+    again_at timestamptz;
     offer jsonb;
     queue_name text;
-    handler_names text[];
+    lanes jsonb;
     wanted integer;
     horizon integer;
-    seen integer;
-    plain bigint[];
-    suspects bigint[];
+    special boolean;
     batch record;
 BEGIN
-    FOR offer IN SELECT jsonb_array_elements(request -> 'offers') LOOP
+    FOR o IN 0 .. jsonb_array_length(request -> 'offers') - 1 LOOP
+        offer := request -> 'offers' -> o;
         wanted := offer -> 'count';
-        FOR queue_name IN
-            SELECT name FROM jsonb_array_elements_text(offer -> 'queues') AS name
-            WHERE name <> ALL (ARRAY(SELECT queue FROM queuety_paused_queues))
-        LOOP
-            EXIT WHEN wanted = 0;
-            next_due := least(next_due, queuety_promote(queue_name));
-            IF offer ? 'handlers' THEN
-                handler_names := ARRAY(SELECT jsonb_object_keys(offer -> 'handlers'));
-            ELSE
-                handler_names := queuety_ready_handlers(queue_name);
+        FOR q IN 0 .. jsonb_array_length(offer -> 'queues') - 1 LOOP
+            queue_name := offer -> 'queues' ->> q;
+            IF request ? 'promote' THEN
+                again_at := least(again_at, queuety_promote(queue_name));
+            END IF;
+            lanes := offer -> 'lanes';
+            IF lanes IS NULL THEN
+                lanes := to_jsonb(ARRAY(
+                    SELECT (offer -> 'defaults') || jsonb_build_object('handler', name)
+                    FROM unnest(queuety_ready_handlers(queue_name)) AS name
+                ));
             END IF;
 
-            -- Each handler is a range of the index, so jobs for other handlers cost nothing.
-            -- Candidates are read without locks; the horizon grows past those that rivals hold.
-            horizon := wanted;
+            horizon := least(wanted, 500);
+            special := false;
             WHILE wanted > 0 AND room > 0 LOOP
-                SELECT count(*), array_agg(id) FILTER (WHERE NOT suspect),
-                    array_agg(id) FILTER (WHERE suspect)
-                INTO seen, plain, suspects
-                FROM (
-                    SELECT head.id, head.suspect
-                    FROM unnest(handler_names) AS name CROSS JOIN LATERAL (
-                        SELECT id, priority, suspect FROM queuety_jobs
-                        WHERE queue = queue_name AND handler = name
-                            AND status = 'pending' AND available_at <= checked_at
-                            AND (suspect_allowed OR NOT suspect)
-                        ORDER BY priority DESC, id LIMIT horizon
-                    ) AS head
-                    ORDER BY head.priority DESC, head.id LIMIT horizon
-                ) AS candidates;
-
-                IF suspects IS NOT NULL THEN
-                    batch := queuety_lease(sidecar, offer, suspects, 1, room);
-                    suspect_allowed := batch.taken = 0;
-                    batches := batches
-                        || json_build_object('worker', offer -> 'worker', 'jobs', batch.jobs);
+                batch := queuety_lease(
+                    sidecar, offer ->> 'worker', queue_name, lanes, horizon,
+                    CASE WHEN special THEN 1 ELSE least(wanted, 500) END, special, suspect_allowed);
+                IF batch.taken > 0 THEN
+                    batches := concat(
+                        batches || ',', '{"worker":', offer -> 'worker',
+                        ',"queue":', offer -> 'queues' -> q, ',"jobs":[', batch.jobs, ']}');
                     wanted := wanted - batch.taken;
-                    room := room - batch.bytes;
+                    room := room - octet_length(batch.jobs);
+                    suspect_allowed := suspect_allowed AND NOT batch.took_suspect;
                 END IF;
-                IF plain IS NOT NULL THEN
-                    batch := queuety_lease(sidecar, offer, plain, wanted, room);
-                    batches := batches
-                        || json_build_object('worker', offer -> 'worker', 'jobs', batch.jobs);
-                    wanted := wanted - batch.taken;
-                    room := room - batch.bytes;
+                -- The ordinary jobs, then the special ones singly, then past those of rivals.
+                IF (CASE WHEN special THEN batch.taken > 0 ELSE batch.saw_special END) THEN
+                    special := true;
+                ELSE
+                    EXIT WHEN batch.seen < horizon AND batch.taken < 500;
+                    horizon := horizon * 2 + 8;
+                    special := false;
                 END IF;
-                EXIT WHEN seen < horizon;
-                horizon := horizon * 2 + 8;
             END LOOP;
         END LOOP;
     END LOOP;
-    RETURN json_build_object('batches', batches, 'again_in', CASE
-        WHEN room <= 0 THEN 0 ELSE extract(epoch FROM next_due - clock_timestamp()) END);
+    IF room <= 0 THEN
+        again_at := clock_timestamp();
+    END IF;
+    RETURN concat(
+        '{"batches":[', batches, ']',
+        ',"again_in":' || extract(epoch FROM again_at - clock_timestamp())::text, '}');
 END $$;

@@ -68,7 +68,7 @@ END $$;
 -- queue -> whether it was paused
 CREATE OR REPLACE FUNCTION queuety_resume(request jsonb) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_notify('queuety_work', request #>> '{}');
+    PERFORM pg_notify('queuety_later', request #>> '{}');
     DELETE FROM queuety_paused_queues WHERE queue = request #>> '{}';
     RETURN to_json(FOUND);
 END $$;

@@ -1,58 +1,63 @@
 -- How jobs come in, by the client or by a plain INSERT.
 
--- The size of a value as compact JSON, or a little less: jsonb prints a space after , and :
-CREATE OR REPLACE FUNCTION queuety_compact_size(value jsonb) RETURNS integer
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT octet_length(replace(replace(value::text, ', ', ','), ': ', ':'))
-$$;
-
-CREATE OR REPLACE FUNCTION queuety_vet_job() RETURNS trigger
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+-- Refuses a payload or a workflow's state that is past the limits. Returns its printed size.
+CREATE OR REPLACE FUNCTION queuety_vet_value(what text, value jsonb) RETURNS integer
+LANGUAGE plpgsql AS $$
 DECLARE
-    problem text;
+    printed text := value;
+    problem text := CASE
+        WHEN jsonb_typeof(value) <> 'object'
+            THEN 'must be a JSON object, not a JSON ' || jsonb_typeof(value)
+        -- The limit is on compact JSON, and jsonb prints a space after each comma and colon.
+        WHEN octet_length(printed) > 16777216
+            AND octet_length(replace(replace(printed, ', ', ','), ': ', ':')) > 16777216
+            THEN 'is larger than the limit of 16 MiB'
+        WHEN value @? 'strict $.**{200} ? (@.type() == "object" || @.type() == "array")'
+            THEN 'is nested deeper than the limit of 200 levels'
+    END;
 BEGIN
-    IF pg_column_size(NEW.payload) > 65536 OR pg_column_compression(NEW.payload) IS NOT NULL THEN
-        NEW.payload_bytes := octet_length(NEW.payload::text);
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = what || ' ' || problem;
     END IF;
-    problem := CASE
-        WHEN jsonb_typeof(NEW.payload) <> 'object'
-            THEN 'payload must be a JSON object, not a JSON ' || jsonb_typeof(NEW.payload)
-        WHEN NEW.payload_bytes > 16777216 AND queuety_compact_size(NEW.payload) > 16777216
-            THEN 'payload is larger than the limit of 16 MiB'
-        WHEN jsonb_path_exists(
-            NEW.payload, 'strict $.**{200} ? (@.type() == "object" || @.type() == "array")')
-            THEN 'payload is nested deeper than the limit of 200 levels'
-        WHEN length(NEW.queue) NOT BETWEEN 1 AND 200 THEN 'queue must have 1 to 200 characters'
-        WHEN length(NEW.handler) NOT BETWEEN 1 AND 200 THEN 'handler must have 1 to 200 characters'
-        WHEN NEW.max_attempts < 1 THEN 'max_attempts must be at least 1'
-        WHEN NEW.available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
+    RETURN octet_length(printed);
+END $$;
+
+CREATE OR REPLACE FUNCTION queuety_vet_job(job queuety_jobs) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    problem text := CASE
+        WHEN length(job.queue) NOT BETWEEN 1 AND 200 THEN 'queue must have 1 to 200 characters'
+        WHEN length(job.handler) NOT BETWEEN 1 AND 200 THEN 'handler must have 1 to 200 characters'
+        WHEN job.max_attempts < 1 THEN 'max_attempts must be at least 1'
+        WHEN job.available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
             THEN 'available_at must lie in the years 1 to 9999'
     END;
+BEGIN
     IF problem IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = problem;
     END IF;
-    RETURN NEW;
+    IF queuety_vet_value('payload', job.payload) > 65536 THEN
+        UPDATE queuety_jobs SET heavy = true WHERE id = job.id;
+    END IF;
 END $$;
 
--- The condition lets ordinary rows pass without a function call.
-CREATE OR REPLACE TRIGGER queuety_vet_job BEFORE INSERT ON queuety_jobs FOR EACH ROW
-WHEN (
-    pg_column_size(NEW.payload) > 1500 OR pg_column_compression(NEW.payload) IS NOT NULL
-    OR jsonb_typeof(NEW.payload) <> 'object'
-    OR octet_length(NEW.queue) NOT BETWEEN 1 AND 200
-    OR octet_length(NEW.handler) NOT BETWEEN 1 AND 200
-    OR NEW.max_attempts < 1
-    OR NEW.available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
-) EXECUTE FUNCTION queuety_vet_job();
-
-CREATE OR REPLACE FUNCTION queuety_announce_jobs() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Wakes the sidecars, and vets every row that is not plainly small and in order.
+CREATE OR REPLACE FUNCTION queuety_admit_jobs() RETURNS trigger
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    PERFORM pg_notify('queuety_work', queue) FROM inserted GROUP BY queue;
+    PERFORM pg_notify(
+        CASE WHEN available_at > checked_at THEN 'queuety_later' ELSE 'queuety_work' END,
+        left(queue, 200)
+    ), CASE WHEN pg_column_size(payload) > 1000 OR pg_column_compression(payload) IS NOT NULL
+        OR jsonb_typeof(payload) <> 'object' OR max_attempts < 1
+        OR octet_length(queue) NOT BETWEEN 1 AND 200 OR octet_length(handler) NOT BETWEEN 1 AND 200
+        OR available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
+    THEN queuety_vet_job(inserted) END
+    FROM inserted;
     RETURN NULL;
 END $$;
 
-CREATE OR REPLACE TRIGGER queuety_announce_jobs AFTER INSERT ON queuety_jobs
-REFERENCING NEW TABLE AS inserted FOR EACH STATEMENT EXECUTE FUNCTION queuety_announce_jobs();
+CREATE OR REPLACE TRIGGER queuety_admit_jobs AFTER INSERT ON queuety_jobs
+REFERENCING NEW TABLE AS inserted FOR EACH STATEMENT EXECUTE FUNCTION queuety_admit_jobs();
 
 -- Queues one job for each payload. `spec` holds the handler and the dispatch options.
 CREATE OR REPLACE FUNCTION queuety_enqueue(spec jsonb, payloads jsonb[], workflow bigint)

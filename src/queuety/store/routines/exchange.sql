@@ -7,6 +7,7 @@ DECLARE
     moment timestamptz := clock_timestamp();
     known jsonb := report -> 'known';  -- {lease: job id}
     caught_up boolean := report -> 'caught_up';
+    as_of timestamptz := least(moment, to_timestamp((report -> 'as_of')::float8));
 BEGIN
     INSERT INTO queuety_sidecars AS s (
         id, cluster, namespace, pod, pod_uid, node, revision,
@@ -21,7 +22,7 @@ BEGIN
         pod_uid = excluded.pod_uid, node = excluded.node, revision = excluded.revision,
         workers = CASE WHEN s.workers = excluded.workers THEN s.workers ELSE excluded.workers END,
         seen_at = moment, clock_offset = excluded.clock_offset, vouched_until = '-infinity',
-        caught_up_at = CASE WHEN caught_up THEN moment ELSE s.caught_up_at END,
+        caught_up_at = CASE WHEN caught_up THEN as_of ELSE s.caught_up_at END,
         delayed_leases = CASE WHEN caught_up THEN delayed ELSE s.delayed_leases END;
 
     IF report ? 'announcement' THEN
@@ -33,6 +34,7 @@ BEGIN
     END IF;
 
     RETURN json_build_object(
+        'now', extract(epoch FROM moment),
         'lost', ARRAY(
             SELECT json_build_object('lease', k.key, 'cause', queuety_fate(k.value::bigint, k.key::uuid))
             FROM jsonb_each(known) AS k
@@ -79,8 +81,9 @@ BEGIN
     );
 END $$;
 
+-- It returns JSON as text, which spares PostgreSQL a pass over every payload.
 -- The settings pin every plan to index lookups, so stale statistics cannot slow a pod down.
-CREATE OR REPLACE FUNCTION queuety_exchange(request jsonb) RETURNS json LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION queuety_exchange(request jsonb) RETURNS text LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET jit = off SET lock_timeout = '2s' AS $$
 DECLARE
@@ -89,9 +92,8 @@ DECLARE
     writes jsonb;
     written uuid[];
     missed jsonb := '{}';  -- {lease: fate}
-    delayed uuid[];
     report json;
-    claim json;
+    claim text;
 BEGIN
     IF request ? 'report' THEN
         PERFORM queuety_touch_pulse();
@@ -121,11 +123,13 @@ BEGIN
     END LOOP;
 
     IF request ? 'report' THEN
-        delayed := ARRAY(SELECT key::uuid FROM jsonb_each_text(missed) WHERE value = 'held');
-        report := queuety_report(sidecar, request -> 'report', delayed);
+        report := queuety_report(sidecar, request -> 'report', ARRAY(
+            SELECT key::uuid FROM jsonb_each_text(missed) WHERE value = 'held'
+            UNION SELECT jsonb_array_elements_text(request #> '{report,delayed}')::uuid
+        ));
     END IF;
     IF request ? 'claim' THEN
         claim := queuety_claim(sidecar, request -> 'claim');
     END IF;
-    RETURN json_build_object('missed', missed, 'report', report, 'claim', claim);
+    RETURN concat('{"missed":', missed, ',"report":' || report::text, ',"claim":' || claim, '}');
 END $$;

@@ -59,7 +59,7 @@ BEGIN
     CROSS JOIN LATERAL (
         SELECT id, lease, reserved_at, stale_timeout, inspection FROM queuety_jobs
         WHERE sidecar_id = s.id AND status = 'processing'
-            AND reserved_at + make_interval(secs => stale_timeout + 0.1) < s.heard_until
+            AND reserved_at + make_interval(secs => stale_timeout + 0.02) < s.heard_until
             AND reserved_at >= excused AND lease <> ALL (s.delayed_leases)
         OFFSET 0
     ) AS j;
@@ -104,6 +104,7 @@ BEGIN
         outcome := queuety_end_attempt(
             dead.job_id, dead.token, dead.cause, dead.charged, dead.message,
             CASE WHEN dead.cause = 'stale' THEN dead.message || E'\n' || job.stack END);
+        CONTINUE WHEN outcome IS NULL;
         PERFORM pg_notify('queuety_lease', dead.sidecar::text);
         requeued := requeued || json_build_object(
             'job_id', dead.job_id, 'handler', job.handler, 'queue', job.queue, 'status', outcome,

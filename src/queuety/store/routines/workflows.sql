@@ -13,14 +13,21 @@ BEGIN
     RETURN to_json(workflow);
 END $$;
 
+-- Whoever must not wait asks this before it ends a step.
+CREATE OR REPLACE FUNCTION queuety_try_workflow(workflow bigint) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM queuety_workflows WHERE id = workflow FOR NO KEY UPDATE SKIP LOCKED;
+    RETURN FOUND OR NOT EXISTS (SELECT FROM queuety_workflows WHERE id = workflow);
+END $$;
+
 CREATE OR REPLACE FUNCTION queuety_follow_step() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     flow queuety_workflows;
 BEGIN
-    -- A row that a user holds fails this one write, which the sidecar repeats.
     SELECT * INTO flow FROM queuety_workflows WHERE id = NEW.workflow_id AND job_id = NEW.id
-    FOR NO KEY UPDATE NOWAIT;
+    FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
@@ -37,6 +44,8 @@ BEGIN
             flow.step := flow.step + 1;
             flow.earlier_jobs := flow.earlier_jobs || NEW.id;
             flow.job_id := (queuety_enqueue(flow.steps -> flow.step, ARRAY[flow.state], flow.id))[1];
+        ELSE
+            PERFORM queuety_vet_value('the workflow''s state', flow.state);
         END IF;
     END IF;
 
