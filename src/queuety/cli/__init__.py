@@ -4,6 +4,8 @@ A command's module is loaded only when it is asked for, and imports what is heav
 runs. So commands start fast, and the sidecar and the worker carry none of the others in memory.
 """
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -93,5 +95,11 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="queuety")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Long Python jobs on Kubernetes and PostgreSQL: live jobs stay, dead ones resume."""
+    # The collector's passes over fresh imports, and again at the exit, find nothing and take a
+    # good part of a short command's time.
+    atexit.register(gc.freeze)
+    if ctx.invoked_subcommand not in _SECTIONS["Run"]:
+        gc.set_threshold(100_000)

@@ -5,17 +5,21 @@ CREATE OR REPLACE FUNCTION queuety_age(moment timestamptz) RETURNS float8 LANGUA
     SELECT round(extract(epoch FROM clock_timestamp() - moment), 3)::float8
 $$;
 
--- Unless it is wanted whole, a large value shrinks to the keys that a progress bar needs.
+-- Unless it is wanted whole, a large value gives way to a note, and is never even read.
 CREATE OR REPLACE FUNCTION queuety_abridge(value jsonb, whole boolean) RETURNS jsonb
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN NOT whole AND pg_column_size(value) > 8192
+        THEN '{"...": "too large to show here"}' ELSE value END
+$$;
+
+-- The same for progress, which keeps the keys that a bar needs.
+CREATE OR REPLACE FUNCTION queuety_abridge_progress(progress jsonb, whole boolean) RETURNS jsonb
+LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-    IF whole OR value IS NULL OR pg_column_size(value) <= 8192 THEN
-        RETURN value;
-    END IF;
-    RETURN '{"...": "too large to show here"}' || (
-        SELECT coalesce(jsonb_object_agg(key, value -> key), '{}')
-        FROM unnest('{processed,total,percent,streaming_chunks}'::text[]) AS key
-        WHERE jsonb_typeof(value -> key) = 'number'
+    RETURN queuety_abridge(progress, whole) || (
+        SELECT coalesce(jsonb_object_agg(key, value), '{}') FROM jsonb_each(progress)
+        WHERE key IN ('processed', 'total', 'percent', 'streaming_chunks')
+            AND jsonb_typeof(value) = 'number'
     );
 END $$;
 
@@ -29,9 +33,9 @@ BEGIN
             SELECT j.id, j.queue, j.handler, j.status, j.attempts, j.max_attempts, j.workflow_id,
                 j.stale_timeout, j.chunk_count, j.started_at, last.cause AS last_cause,
                 left(j.error_message, 300) AS error_message,
-                queuety_abridge(j.heartbeat_data, false) AS heartbeat_data,
+                queuety_abridge_progress(j.heartbeat_data, false) AS heartbeat_data,
                 CASE WHEN j.status = 'processing' AND j.restarted_by IS DISTINCT FROM j.lease
-                    THEN queuety_abridge(last.heartbeat_data, false) END AS resumed_from,
+                    THEN queuety_abridge_progress(last.heartbeat_data, false) END AS resumed_from,
                 CASE WHEN j.status IN ('processing', 'completed')
                     THEN (SELECT pod FROM queuety_sidecars WHERE id = j.sidecar_id)
                     ELSE last.pod END AS pod,
@@ -58,7 +62,8 @@ BEGIN
     RETURN to_json(ARRAY(
         SELECT attempt FROM (
             SELECT row_number() OVER (ORDER BY id) AS number, cause, charged, pod, detail,
-                queuety_abridge(heartbeat_data, whole) AS heartbeat_data, started_at, ended_at
+                queuety_abridge_progress(heartbeat_data, whole) AS heartbeat_data,
+                started_at, ended_at
             FROM queuety_job_events WHERE job_id = job ORDER BY id DESC LIMIT most
         ) AS attempt ORDER BY number
     ));
@@ -83,7 +88,7 @@ BEGIN
             'stack', inspection -> 'stack',
             'payload', queuety_abridge(payload, whole),
             'result', queuety_abridge(result, whole),
-            'heartbeat_data', queuety_abridge(heartbeat_data, whole),
+            'heartbeat_data', queuety_abridge_progress(heartbeat_data, whole),
             'ended_attempts', queuety_ended_attempts(id, CASE WHEN NOT whole THEN 25 END, whole))
         FROM queuety_jobs WHERE id = (request ->> 'id')::bigint
     );
