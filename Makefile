@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+# Compiled ahead, as in an installed package, since tests and benchmarks start many processes.
+SOURCE := src sidecar operator
 # Most tests wait on real timeouts, so more of them run at once than there are cores.
 JOBS ?= 4
 
@@ -19,6 +21,7 @@ lint: $(VENV)/.test
 	$(BIN)/lint-imports
 
 test-quick: $(VENV)/.test
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n $(JOBS) --dist worksteal -m "not apiserver and not pods"
 
 test-apiserver test-pods: test-%: $(VENV)/.test
@@ -28,6 +31,7 @@ chaos soak: $(VENV)/.test
 	$(BIN)/python -m tests.$@.run $(ARGS)
 
 bench: $(VENV)/bench/.installed
+	$(VENV)/bench/bin/python -m compileall -q $(SOURCE)
 	$(VENV)/bench/bin/python -m benchmarks --save $(VENV)/bench/results.json $(BENCH)
 
 # Rewrites the tables and the plot of docs/performance.md from the last `make bench`.

@@ -59,7 +59,7 @@ class Pod:
         if supervisor := self.supervisor_of(worker):
             seat = supervisor.children[worker.name]
             for other in self.processes.values():
-                if other.retired and supervisor.children.get(other.name) == seat:
+                if other is not worker and supervisor.children.get(other.name) == seat:
                     free -= sum(lease.over_at is None for lease in other.running.values())
         # Two halves in turn keep the worker and PostgreSQL busy at the same time.
         return max(0, min(free, max((worker.slots or 0) // 2, SMALLEST_HALF)))

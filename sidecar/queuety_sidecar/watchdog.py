@@ -35,9 +35,9 @@ class Watchdog:
     def tick(self, now: float) -> None:
         self._uplink.tick(now)
         for process in list(self._pod.processes.values()):
-            if self._leases.held or process.peer is None:
+            if self._leases.held or process.peer is None or process.frozen:
                 self._check_life(process, now)
-            if process.running:
+            if process.running or process.retired:
                 self._check_slots(process, now)
             self._check_thaw(process, now)
         for lease in self._leases.held.values():
@@ -73,8 +73,10 @@ class Watchdog:
     def _check_thaw(self, worker: Process, now: float) -> None:
         """A job that is going stale, or has not let go since, may have frozen its process."""
         was_frozen = worker.frozen
-        worker.frozen = bool(worker.running) and (
-            _ignores_pings(worker, now) or any(lease.inspected for lease in worker.running.values())
+        worker.frozen = _ignores_pings(worker, now) or any(
+            # With no supervisor to replace it, it keeps working beside a job that it has lost.
+            lease.inspected and (lease.over_at is None or self._pod.supervisor_of(worker))
+            for lease in worker.running.values()
         )
         if was_frozen and not worker.frozen:
             self._pod.wake()

@@ -179,6 +179,7 @@ class Supervisor(Link):
         child = self._children.get(name)
         if child is not None and not child.replaced:
             child.replaced = True
+            os.kill(child.process.pid, signal.SIGTERM)
             if self._handoff_at == math.inf:
                 log.warning("a handler ignores its interruption; replacing its process")
                 self._vacant[child.seat] = 0
