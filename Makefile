@@ -6,13 +6,13 @@ SOURCE := src sidecar operator
 # Most tests wait on real timeouts, so more of them run at once than there are cores.
 JOBS ?= 4
 
-.PHONY: demo test lint test-quick test-apiserver test-pods chaos soak bench bench-docs
+.PHONY: demo test lint test-quick test-postgres test-apiserver test-pods chaos soak bench bench-docs
 .NOTPARALLEL:
 
 demo: $(VENV)/.dev-server
 	$(BIN)/queuety demo
 
-test: lint test-quick test-apiserver test-pods
+test: lint test-quick test-postgres test-apiserver test-pods
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check
@@ -23,6 +23,13 @@ lint: $(VENV)/.test
 test-quick: $(VENV)/.test
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -q -n $(JOBS) --dist worksteal -m "not apiserver and not pods"
+
+# The SQL, on the oldest and the newest supported PostgreSQL.
+test-postgres: $(VENV)/.test
+	for major in 14 18; do \
+		QUEUETY_TEST_POSTGRES=$$major $(BIN)/pytest -q -n 2 tests/test_store \
+			tests/test_properties/test_state_machine.py tests/test_faults/test_races.py || exit; \
+	done
 
 test-apiserver test-pods: test-%: $(VENV)/.test
 	PYTHON=$(BIN)/python tests/cluster/run $*
