@@ -36,6 +36,7 @@ def test_wait_prints_the_result_and_its_exit_code_tells_the_outcome(site, cli):
 
     late = cli("dispatch", "echo", "{}", "--delay=1h", "--wait-timeout=0.1", code=4)
     assert late.stdout == "4\n"
+    assert "job 4 is still pending" in late.stderr
 
 
 def test_a_worker_container_dispatches_through_its_sidecar(db, site, cli):

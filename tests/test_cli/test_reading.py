@@ -120,7 +120,7 @@ def test_a_search_finds_what_a_plain_query_finds(db, wanted, condition):
     db.rows("""
         INSERT INTO queuety_jobs (id, queue, handler, status, finished_at, error_message)
         OVERRIDING SYSTEM VALUE
-        SELECT i + i / 7000 * 1000000, 'q' || i % 3,
+        SELECT i * 3, 'q' || i % 3,
             CASE WHEN i % 2500 = 1 THEN 'rare' ELSE 'h' END,
             CASE WHEN dead THEN 'buried' ELSE 'pending' END,
             CASE WHEN dead THEN now() - interval '2 h' END,

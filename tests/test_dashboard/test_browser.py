@@ -147,6 +147,19 @@ def test_a_jobs_page_follows_its_stream_and_its_attempts(app, db, dashboard, pag
     expect(page.locator("#result")).to_contain_text('"pages": 3')
 
 
+def test_a_long_search_carries_on_by_itself(db, page):
+    db.rows("""
+        INSERT INTO queuety_jobs (handler, error_message)
+        SELECT 'h', CASE WHEN i = 1 THEN 'a needle' ELSE hay END
+        FROM generate_series(1, 21000) AS i, repeat('slow to read ', 500) AS hay
+    """)
+    page.get_by_role("link", name="Jobs", exact=True).click()
+    page.get_by_label("Error contains").fill("Needle")
+    page.keyboard.press("Enter")
+    page.wait_for_url(re.compile("before="))
+    expect(page.locator("tbody tr")).to_contain_text(["a needle"])
+
+
 def test_every_page_keeps_text_as_text_stays_local_and_reads_well(app, db, dashboard, page):
     flow = app.workflow(MARKUP).then(MARKUP, queue=MARKUP).then(MARKUP).dispatch({MARKUP: MARKUP})
     app.dispatch(MARKUP, queue=MARKUP)

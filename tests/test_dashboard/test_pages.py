@@ -38,6 +38,22 @@ def test_the_trends_are_the_last_hour_of_each_queue(db):
     assert [59 - at for at, jobs in enumerate(trend.buried) if jobs] == [10]
 
 
+def test_a_count_that_cannot_finish_holds_up_no_page(db, client):
+    insert(db, queue="counted")
+    until(lambda: "queue-counted" in client.page("/"))
+    db.rows("""
+        CREATE OR REPLACE FUNCTION queuety_tally(request jsonb) RETURNS json LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RAISE 'out of memory'; END $$
+    """)
+    with db.connect() as holder:
+        holder.execute("SELECT pg_advisory_xact_lock(1)")
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        until(lambda: client.page("/") and db.value(waiting))
+        assert "queue-counted" in client.page("/")
+        assert db.value(waiting) == 1
+    until(lambda: "could not be counted: out of memory" in client.page("/"))
+
+
 def test_paging_reaches_every_job_and_workflow_once(app, client):
     jobs = app.dispatch_many("h", [{}] * 120, queue="a&b")
     flows = [app.workflow("w").then("h").dispatch() for _ in range(51)]

@@ -85,12 +85,16 @@ def dispatch(
 
         waits = wait or wait_timeout is not None
         jobs = _outcomes(app, ids, wait_timeout) if waits else []
-        if as_json:
-            shown = jobs if waits else ids
-            shared.echo_json(shown if source else shown[0])
-        else:
-            for job in jobs:
-                click.echo(text.as_json(job.result))
+    late = [job for job in jobs if job.status in ("pending", "processing")]
+    if as_json:
+        shown = jobs if waits else ids
+        shared.echo_json(shown if source else shown[0])
+    elif not late:
+        for job in jobs:
+            click.echo(text.as_json(job.result))
+    if late:
+        shared.note(f"The wait is over, and job {late[0].id} is still {late[0].status}.")
+        sys.exit(shared.EXIT_TIMED_OUT)
     if [job for job in jobs if not shared.ended_well(job)]:
         sys.exit(shared.EXIT_JOB_FAILED)
 
@@ -102,18 +106,20 @@ def _read(source: str, encoding: str) -> list[dict[str, Any]]:
             return list(payloads.lines(file))
     except UnicodeError:
         problem = "the input is not in the expected encoding; name its own, as in --encoding utf-16"
-    except (InvalidValue, LookupError, OSError) as error:
+    except InvalidValue as error:
+        problem = f"{error}. Each line must be one JSON object"
+    except (LookupError, OSError) as error:
         problem = str(error)
     raise InvalidValue(f"{problem}. Nothing was dispatched.")
 
 
 def _outcomes(app: Queuety, ids: list[int], timeout: float | None) -> list[Job]:
+    """The jobs once they have ended, or as they stand at the timeout."""
     start, jobs = monotonic(), []
     for id in ids:
         try:
             left = None if timeout is None else max(0, start + timeout - monotonic())
             jobs.append(app.wait(id, left))
         except TimeoutError:
-            shared.note(f"Job {id} did not end in {text.duration(timeout or 0)}; it goes on.")
-            sys.exit(shared.EXIT_TIMED_OUT)
+            jobs.append(app.job(id))
     return jobs

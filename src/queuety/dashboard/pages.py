@@ -54,7 +54,8 @@ class Pages:
     async def overview(self, request: web.Request) -> web.Response:
         force = await overview.workforce(self._reads)
         running = await listing.running(self._reads, listing.Filter(), MOST_RUNNING)
-        tally, age = await self._census.read()
+        await self._census.refresh()
+        tally = self._census.tally
         queues = overview.queues(tally, force) if tally else []
         return render(
             request,
@@ -63,7 +64,7 @@ class Pages:
             running=running,
             queues=queues,
             trends=overview.trends(tally, queues) if tally else None,
-            tally_age=age,
+            census=self._census,
         )
 
     async def jobs(self, request: web.Request) -> web.Response:

@@ -13,6 +13,8 @@ from queuety.store.session import Session
 
 Progress = dict[str, Any] | None
 
+_BATCH = 1000
+
 
 class JobEvent(Struct, frozen=True):
     """An attempt that ended without completing."""
@@ -82,7 +84,11 @@ async def events(session: Session, job_id: int) -> list[JobEvent]:
 
 async def summaries(session: Session, ids: Sequence[int]) -> list[Summary]:
     """Leaves out the jobs that do not exist."""
-    return json.decode(await session.call("summaries", json.encode(ids)), type=list[Summary])
+    found: list[Summary] = []
+    for start in range(0, len(ids), _BATCH):
+        answer = await session.call("summaries", json.encode(ids[start : start + _BATCH]))
+        found += json.decode(answer, type=list[Summary])
+    return found
 
 
 async def story(session: Session, job_id: int, *, whole: bool) -> Story | None:

@@ -26,6 +26,7 @@ DECLARE
     before bigint := coalesce((request ->> 'before')::bigint, 9223372036854775807);
     ids bigint[] := '{}';
     candidates bigint := stride;
+    searched boolean := false;
 BEGIN
     -- A status that few jobs have is found through its partial index, however old they are.
     IF statuses <> '{}' THEN
@@ -40,18 +41,16 @@ BEGIN
     END IF;
 
     WHILE candidates = stride AND cardinality(ids) <= wanted LOOP
-        SELECT id + 1 INTO before FROM queuety_jobs WHERE id < before ORDER BY id DESC LIMIT 1;
-        EXIT WHEN NOT FOUND;
-        ids := ids || ARRAY(
-            SELECT id FROM queuety_jobs
-            WHERE id < before AND id >= before - stride AND queuety_matches(
-                filter, status, queue, handler, error_message, coalesce(finished_at, created_at))
-            ORDER BY id DESC LIMIT wanted + 1 - cardinality(ids)
-        );
-        before := before - stride;
-        IF cardinality(ids) <= wanted AND before > 1 AND clock_timestamp() > deadline THEN
+        IF clock_timestamp() > deadline AND searched THEN
             RETURN json_build_object('ids', ids, 'next', before);
         END IF;
+        SELECT count(*), ids || array_agg(id ORDER BY id DESC) FILTER (WHERE matches), min(id), true
+        INTO candidates, ids, before, searched FROM (
+            SELECT id, queuety_matches(
+                filter, status, queue, handler, error_message, coalesce(finished_at, created_at)
+            ) AS matches
+            FROM queuety_jobs WHERE id < before ORDER BY id DESC LIMIT stride
+        ) AS newest;
     END LOOP;
     RETURN json_build_object(
         'ids', ids[:wanted], 'next', CASE WHEN cardinality(ids) > wanted THEN ids[wanted] END);
