@@ -66,7 +66,7 @@ class Run:
 @contextlib.contextmanager
 def recorded(plan):
     run = Run(plan)
-    run.note("start", job=Heartbeat.current_job_id())
+    run.note("start", pid=os.getpid())
     try:
         yield run
     except BaseException as error:

@@ -7,6 +7,7 @@ import random
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from tests.chaos import checker, schedule
@@ -22,6 +23,7 @@ POSTGRES = {"fsync": "off", "checkpoint_timeout": "30s", "max_connections": 200}
 # Longer than a pod that nobody vouches for keeps its jobs, after an outage's grace.
 STUCK_AFTER = 60
 SLOTS_DEADLINE = 20
+POLL_INTERVAL = 0.2
 
 EXPORTS = {
     "jobs": "SELECT id, handler, payload, status, attempts, result, workflow_id FROM queuety_jobs",
@@ -77,10 +79,10 @@ def unfinished(db):
 
 def comes_true(probe, timeout):
     """What does not come true is for the checker to find."""
-    try:
-        return until(probe, timeout)
-    except AssertionError:
-        return False
+    deadline = time.monotonic() + timeout
+    while not (true := probe()) and time.monotonic() < deadline:
+        time.sleep(POLL_INTERVAL)
+    return true
 
 
 def settle(db, client):

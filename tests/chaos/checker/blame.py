@@ -39,6 +39,7 @@ class Reasons:
     def __init__(self, history):
         self._faults = sorted(history.faults, key=lambda fault: fault.start)
         self._drain_timeout = history.notes["settings"][0].drain_timeout
+        self._pids = history.pids
         self._by_worker = defaultdict(list)
         for attempt in history.attempts.values():
             self._by_worker[attempt.worker].append(attempt)
@@ -107,12 +108,13 @@ class Reasons:
         )
 
     def _hits(self, attempt, kinds):
+        pid = self._pids.get(attempt.worker)  # unknown if the process never started a job
         return [
             fault
             for fault in self._faults
             if fault.kind in kinds
             and fault.pod == attempt.pod
-            and attempt.pid in fault.pids
+            and (pid in fault.pids if pid else fault.at + RECOVERY > attempt.claimed_at)
             and fault.start < attempt.ended_at
         ]
 

@@ -34,10 +34,6 @@ class Attempt:
     notes: dict = field(default_factory=dict)  # the handler's, by kind
 
     @property
-    def pid(self):
-        return int(self.worker.partition("-")[0])
-
-    @property
     def charged(self):
         return self.event is not None and self.event.charged
 
@@ -84,6 +80,11 @@ class History:
             if attempt := self.attempts.get(getattr(note, "lease", None)):
                 attempt.notes[note.what] = note
         self.faults = self.notes["fault"]  # each lasted from `start` until `at`
+        self.pids = {
+            attempt.worker: attempt.notes["start"].pid
+            for attempt in self.attempts.values()
+            if "start" in attempt.notes
+        }
 
     def _find_attempts(self, job):
         progress = None
