@@ -2,15 +2,17 @@
 
 import os
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 SEARCH = int(os.environ.get("QUEUETY_TEST_SEARCH") or 0)
 
 
-def examples(count, **more):
+def examples(count, *, shrink=True, **more):
+    """Only a search shrinks a failure, which can take minutes."""
     return settings(
         max_examples=count * (SEARCH or 1),
         derandomize=not SEARCH,
+        phases=[Phase.generate, Phase.shrink] if shrink and SEARCH else [Phase.generate],
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),

@@ -4,7 +4,7 @@ import contextlib
 import socket
 import uuid
 
-from hypothesis import Phase, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.waiting import until
@@ -72,7 +72,7 @@ def test_no_client_can_crash_the_sidecar_or_hurt_another_job(app, db, site, gate
     db.progress(bystander, "pid")
     serving = pod.sidecar.children()
 
-    @examples(80, phases=[Phase.generate])  # the sidecar's state outlives an example
+    @examples(80, shrink=False)  # the sidecar's state outlives an example
     @given(st.lists(steps, min_size=5, max_size=25))
     def converse(script):
         play(script, app, pod.socket)
