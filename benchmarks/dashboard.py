@@ -1,6 +1,6 @@
 """How fast the dashboard's pages answer over a million jobs, and how fast commands start.
 
-python -m benchmarks.dashboard [--jobs N] [--rounds N]
+python -m benchmarks.dashboard [--jobs N] [--rounds N] [--no-pages]
 """
 
 import contextlib
@@ -22,6 +22,7 @@ from tests.support.waiting import until
 from tests.test_dashboard.client import Client, start_dashboard
 
 PAGE_TARGET, START_TARGET = 200, 300
+COLUMNS = "    best  median   worst"
 
 # The share of jobs that are finished. They are spread over a week; one in 200 is buried.
 SHAPES = {"a week's history": 0.99, "a deep backlog": 0.01}
@@ -82,7 +83,10 @@ def timed(action):
 def report(name, samples, target, extra=""):
     median = statistics.median(samples)
     verdict = "" if median < target else "  MISSED"
-    print(f"  {name:38}{median:8.0f}{max(samples):8.0f}{extra}{verdict}", flush=True)
+    print(
+        f"  {name:38}{min(samples):8.0f}{median:8.0f}{max(samples):8.0f}{extra}{verdict}",
+        flush=True,
+    )
 
 
 def pages(db, paths, rounds):
@@ -129,14 +133,17 @@ def _children_cpu():
 @click.command(help=__doc__)
 @click.option("--jobs", default=1_000_000, type=click.IntRange(1000), show_default=True)
 @click.option("--rounds", default=20, type=click.IntRange(1), show_default=True)
-def main(jobs, rounds):
+@click.option("--no-pages", is_flag=True, help="Time only the start of the commands.")
+def main(jobs, rounds, no_pages):
     with database.server(fsync="off") as server:
-        print(f"{'Commands, start to exit (ms)':40}{'median':>8}{'worst':>8}{'CPU':>8}")
+        print(f"{'Commands, start to exit (ms)':40}{COLUMNS}{'CPU':>8}")
         with database.database(server) as db:
             lines = ["--help", "beat", "dispatch h {}", "status", "jobs", "show 1", "watch --once"]
             commands(db, lines, rounds, START_TARGET)
+        if no_pages:
+            return
         for shape, finished in SHAPES.items():
-            print(f"{f'{jobs:,} jobs: {shape} (ms)':40}{'median':>8}{'worst':>8}")
+            print(f"{f'{jobs:,} jobs: {shape} (ms)':40}{COLUMNS}")
             with database.database(server) as db:
                 pages(db, fill(db, jobs, finished), rounds)
                 commands(db, ["status", "jobs"], min(rounds, 3), float("inf"))

@@ -58,7 +58,7 @@ def test_status_counts_each_queue_with_its_workers(app, db, site, cli, gate):
     assert re.search(r"^default +\(1 later\) 3 +1 +2h +2 +1 +1 +1 +2$", screen, re.MULTILINE)
     assert "idle (paused)" in screen
     assert "2 of 2 slots busy. Last sweep for dead jobs: " in screen
-    assert "1 job in default cannot be claimed: no deployed worker there has unheard_of" in screen
+    assert re.search("1 job in default cannot be claimed.* handler: unheard_of", screen)
 
 
 def test_a_worker_scaled_to_zero_leaves_its_jobs_claimable(db, cli):

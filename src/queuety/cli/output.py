@@ -88,7 +88,7 @@ def facts(*labelled: tuple[str, object]) -> Text:
 
 def progress(data: Progress, gauge: Gauge | None, *, bar: bool) -> Text:
     if gauge is None:
-        return line(text.clip(text.as_json(data), 60) if data else "")
+        return line(text.clip(text.as_json(data), 32) if data else "")
     if gauge.fraction is None or not bar:
         return Text(gauge.amount)
     full = int(gauge.fraction * BAR_WIDTH)

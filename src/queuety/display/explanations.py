@@ -54,8 +54,8 @@ def warnings(queues: list[Queue], force: Workforce) -> Iterator[str]:
         if queue.unclaimable:
             handlers = text.clip(", ".join(queue.unclaimable_handlers), 200)
             yield (
-                f"{text.plural(queue.unclaimable, 'job')} in {queue.name} cannot be claimed: "
-                f"no deployed worker there has {handlers}."
+                f"{text.plural(queue.unclaimable, 'job')} in {queue.name} cannot be claimed. "
+                f"No deployed worker of that queue has the handler: {handlers}"
             )
     for pod in force.pods:
         if pod.silent:
