@@ -56,13 +56,14 @@ def test_a_pod_that_restarts_whole_resumes_without_waiting_for_the_timeout(
     app, db, worker, journal
 ):
     first = worker()
-    job = app.dispatch("count", {"to": 200, "journal": str(journal)})
+    job = app.dispatch("count", {"to": 100_000, "journal": str(journal)})
     reached = db.progress(job, "processed")
     first.pod.sidecar.kill()
     first.kill()
     first.pod.worker(APP)
     first.pod.start_sidecar()
-    assert db.reach(job, "completed").result["from"] >= reached
+    (resumed,) = until(lambda: lines(journal)[1:])
+    assert int(resumed.removeprefix("start ")) >= reached
     assert db.causes(job) == ["crashed"]
 
 

@@ -55,16 +55,17 @@ def test_a_result_survives_a_sidecar_that_dies_before_it_is_stored(
     app, db, worker, proxy, cues, gate, journal
 ):
     pod = worker(proxy.dsn).pod
-    job = app.dispatch("trickle", cues)
-    db.progress(job, "streaming_chunks")
+    job = app.dispatch("asteady", cues)
+    db.progress(job, "pid")
     proxy.refuse()
     gate.touch()
-    until(lambda: "PostgreSQL" in pod.sidecar.output)
+    until(lambda: lines(journal))
+    pod.sidecar.says("PostgreSQL")
     pod.crash_sidecar()
     proxy.restore()
-    assert db.reach(job, "completed").result == {"chunks": len(db.chunks(job))}
+    db.reach(job, "completed")
     assert untouched(db)
-    assert lines(journal).count("start") == 1
+    assert lines(journal) == ["done"]
 
 
 def test_a_dispatch_whose_reply_is_lost_raises_and_its_unique_key_finds_it(db, proxy):

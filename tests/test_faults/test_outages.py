@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from queuety import Queuety, Unavailable
+from tests.support import store
 from tests.support.processes import queuety
 from tests.support.proxy import Proxy
 from tests.support.waiting import throughout, until
@@ -143,16 +144,16 @@ def test_a_command_gives_up_on_a_server_that_never_answers(proxy):
     assert "Traceback" not in ended.stderr
 
 
-def test_connections_that_the_server_keeps_ending_lose_and_charge_nothing(app, db, worker, journal):
+def test_connections_that_the_server_keeps_ending_lose_and_charge_nothing(db, worker, journal):
     worker(concurrency=4)
     await_slots(db, 4)
-    payloads = [{"journal": str(journal), "tag": n} for n in range(1000)]
-    app.dispatch_many("echo", payloads, max_attempts=1)
-    for done in range(100, 1000, 200):
-        until(lambda done=done: db.count("completed") >= done)
-        db.rows("""
-            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-            WHERE datname = current_database() AND application_name = 'queuety'
-        """)
-    await_count(db, "completed", 1000)
+    for first in range(0, 1000, 200):
+        for n in range(first, first + 200):
+            store.insert(db, "echo", payload={"journal": str(journal), "tag": n}, max_attempts=1)
+            if n == first + 100:  # with claims and results in flight
+                assert db.rows("""
+                    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                    WHERE datname = current_database() AND application_name = 'queuety'
+                """)
+        await_count(db, "completed", first + 200)
     assert sorted(map(int, lines(journal))) == list(range(1000))

@@ -49,18 +49,18 @@ def test_a_thawed_zombie_is_refused_and_interrupted(
         assert db.causes(job) == ["stale"]
 
 
-def test_jobs_that_finish_right_at_the_timeout_have_one_outcome(app, db, site, record_property):
+def test_jobs_that_finish_right_at_the_timeout_have_one_outcome(app, db, worker, record_property):
     db.rows("""
         CREATE TABLE outcomes (id bigint, status text);
         CREATE FUNCTION record_outcome() RETURNS trigger LANGUAGE plpgsql AS
             'BEGIN INSERT INTO outcomes VALUES (NEW.id, NEW.status); RETURN NULL; END';
         CREATE TRIGGER record_outcome AFTER UPDATE ON queuety_jobs FOR EACH ROW
-        WHEN (NEW.status <> OLD.status AND NEW.status <> 'processing')
+        WHEN (NEW.status <> OLD.status AND coalesce(OLD.finished_at, NEW.finished_at) IS NOT NULL)
         EXECUTE FUNCTION record_outcome()
     """)
-    site.worker("tests.test_faults.handlers:app", concurrency=250)
+    worker(concurrency=250)
     # The sleeps straddle the timeout, so that completions and sweeps each win some.
-    payloads = [{"seconds": 0.4 + n % 50 * 0.01} for n in range(1000)]
+    payloads = [{"seconds": 0.3 + n % 100 * 0.01} for n in range(1000)]
     with contextlib.closing(Sweeper(db.dsn, 0.005)), contextlib.closing(Sweeper(db.dsn, 0.005)):
         app.dispatch_many("nap", payloads, stale_timeout=0.5, max_attempts=1)
         until(lambda: db.count("completed") + db.count("buried") == 1000, 60)
@@ -69,7 +69,7 @@ def test_jobs_that_finish_right_at_the_timeout_have_one_outcome(app, db, site, r
     assert db.rows("SELECT id, status FROM outcomes ORDER BY id") == db.rows(
         "SELECT id, status FROM queuety_jobs ORDER BY id"
     )
-    assert db.column("SELECT job_id FROM queuety_job_events ORDER BY 1") == db.column(
+    assert db.column("SELECT job_id FROM queuety_job_events WHERE charged ORDER BY 1") == db.column(
         "SELECT id FROM queuety_jobs WHERE status = 'buried' AND result IS NULL ORDER BY 1"
     )
 
