@@ -1,5 +1,6 @@
 """The pod's attempts: what happens to them, and which of their writes await PostgreSQL."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Set
 from time import monotonic
@@ -16,6 +17,8 @@ log = logging.getLogger("queuety.sidecar")
 
 MAX_BATCH_BYTES = 16 * MIB
 WRITE_OVERHEAD = 100
+PACE_PER_STREAM = 0.0002
+LONGEST_PACE = 0.1
 
 
 class Leases:
@@ -143,14 +146,16 @@ class Leases:
     def committed(self, request: x.Request, missed: dict[str, str]) -> None:
         """Forgets the writes that the request stored. Newer ones stay."""
         now = monotonic()
+        stored = []
         for append in request.appends:
             if append.lease not in missed and (lease := self.held.get(append.lease)):
-                lease.tell(p.Stored(lease.token, append.index + len(append.chunks)))
+                stored.append((lease, p.Stored(lease.token, append.index + len(append.chunks))))
                 if lease.append is append:
                     lease.append = None
                     self._weigh(lease)
                 self._heard(lease, now)
                 self._stored(lease, append, now)
+        _acknowledge(stored)
         for beat in request.beats:
             if beat.lease not in missed and (lease := self.held.get(beat.lease)):
                 if lease.beat is beat:
@@ -229,3 +234,18 @@ class Leases:
             weight += len(lease.ending.result)
         self.weight += weight - lease.weight
         lease.weight = weight
+
+
+def _acknowledge(stored: list[tuple[Lease, p.Stored]]) -> None:
+    """A stream's next group follows its acknowledgement. Where many streams share a round trip,
+    a short pause makes the groups larger, and a group costs as much as twenty chunks."""
+
+    def send() -> None:
+        for lease, frame in stored:
+            lease.tell(frame)
+
+    if len(stored) < 20:
+        send()
+    else:
+        pause = min(len(stored) * PACE_PER_STREAM, LONGEST_PACE)
+        asyncio.get_running_loop().call_later(pause, send)

@@ -24,6 +24,7 @@ class Process:
     has_ledger: bool
     peer: "Peer | None" = None
     missing_since: float = 0
+    unlocked_at: float | None = None
 
     queues: list[str] = field(default_factory=list)
     handlers: list[str] | None = None

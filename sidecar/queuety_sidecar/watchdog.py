@@ -18,6 +18,7 @@ LAST_WORDS = 1.0
 TIME_TO_STOP = {"lease_lost": 1.0, "handoff": 1.0, "cancelled": 5.0, "timeout": 4.0}
 # For a worker with no ledger to find a restarted sidecar.
 TIME_TO_RETURN = 5.0
+TIME_TO_RELOCK = 0.5
 STACK_LEAD = 0.4
 
 
@@ -46,15 +47,21 @@ class Watchdog:
     def _check_life(self, process: Process, now: float) -> None:
         keepalives = ledger.read(process.ledger) if process.has_ledger else None
         if keepalives is not None:
+            process.unlocked_at = None
             self._keep_alive(process, keepalives, now)
-        elif process.died_at is not None or (
-            self._pod.synced
-            and (
-                process.has_ledger
-                or (process.peer is None and now > process.missing_since + TIME_TO_RETURN)
-            )
-        ):
-            self._pod.died(process)
+        elif process.peer is None:
+            awaited = not process.has_ledger and now < process.missing_since + TIME_TO_RETURN
+            if process.died_at is not None or (self._pod.synced and not awaited):
+                self._pod.died(process)
+        elif process.has_ledger:
+            # Either a fork holds its socket open, or it lost the lock and takes it again if asked.
+            if process.unlocked_at is None:
+                process.unlocked_at = now
+                process.send(p.Ping())
+            elif now > process.unlocked_at + TIME_TO_RELOCK and not self._pod.supervisor_of(
+                process
+            ):
+                self._pod.died(process)
 
     def _keep_alive(self, process: Process, keepalives: dict[str, float], now: float) -> None:
         tokens = [token for token, until in keepalives.items() if until > now]
@@ -71,11 +78,12 @@ class Watchdog:
                 self._leases.beat(lease)
 
     def _check_thaw(self, worker: Process, now: float) -> None:
-        """A job that is going stale, or has not let go since, may have frozen its process."""
+        """A job that goes stale, or does not let go when told to, may have frozen its process."""
         was_frozen = worker.frozen
         worker.frozen = _ignores_pings(worker, now) or any(
             # With no supervisor to replace it, it keeps working beside a job that it has lost.
-            lease.inspected and (lease.over_at is None or self._pod.supervisor_of(worker))
+            (lease.inspected or lease.interruption)
+            and (lease.over_at is None or self._pod.supervisor_of(worker))
             for lease in worker.running.values()
         )
         if was_frozen and not worker.frozen:

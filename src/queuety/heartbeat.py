@@ -84,6 +84,7 @@ class BoundHeartbeat:
         self._context = context
         self._address: tuple[str, int, str] | None = None
         if isinstance(context, Attempt):
+            context.bound = True
             self._address = (context.link.path, context.job_id, context.lease)
 
     def beat(self, progress: Progress | None = None) -> None:

@@ -237,9 +237,10 @@ def encode(frames: Iterable[Frame]) -> bytes:
 class Parser(Generic[F]):
     """Cuts a byte stream into frames, and holds at most one unfinished line."""
 
-    def __init__(self, kinds: Any, limit: float = MAX_LINE_BYTES) -> None:
+    def __init__(self, kinds: Any, *, trusted: bool = False) -> None:
+        """A `trusted` sender's lines have no limit, and its unknown frames are passed over."""
         self._decode = msgspec.json.Decoder(kinds).decode
-        self._limit = limit
+        self._trusted = trusted
         self._unfinished = bytearray()
 
     def feed(self, data: bytes) -> Iterator[F]:
@@ -253,11 +254,13 @@ class Parser(Generic[F]):
                 try:
                     frame = self._decode(line)
                 except (ValueError, RecursionError) as error:
+                    if self._trusted and str(error).endswith("`$.op`"):
+                        continue
                     raise ProtocolError(f"bad frame: {error!s:.200}") from None
                 yield frame
         self._check_length(len(self._unfinished) + len(rest))
         self._unfinished += rest
 
     def _check_length(self, length: int) -> None:
-        if length > self._limit:
-            raise ProtocolError(f"a line is longer than the limit of {self._limit // MIB} MiB")
+        if length > MAX_LINE_BYTES and not self._trusted:
+            raise ProtocolError(f"a line is longer than the limit of {MAX_LINE_BYTES // MIB} MiB")

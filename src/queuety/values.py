@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import numbers
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,7 +18,8 @@ MAX_PROGRESS_BYTES = MIB
 MAX_DEPTH = 200
 MAX_TEXT_LENGTH = 32_000
 
-_BACKSLASH, _BRACE = ord("\\"), ord("{")
+_BACKSLASH, _BRACE, _PLUS = b"\\{+"
+_LARGE_FLOAT = re.compile(rb"e\+\d+[],}]|e\+\d+$")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # +1 and -1
 _FILLER = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -25,10 +27,9 @@ _FILLER = bytes(set(range(256)) - set(b'[]{}"'))
 def encode(value: object, what: str) -> bytes:
     try:
         data = orjson.dumps(value, _convert)
-    except TypeError as error:
-        raise _refusal(value, what, error) from None
-    _vet(value, data, what, MAX_VALUE_BYTES, nan_is_null=False)
-    return data
+    except TypeError:
+        data = _encode_slowly(value, what)
+    return _vet(value, data, what, MAX_VALUE_BYTES, nan_is_null=False)
 
 
 def encode_object(value: object, what: str) -> bytes:
@@ -42,11 +43,11 @@ def encode_progress(progress: object) -> bytes:
     """Like `encode_object`, but NaN becomes null: a diverging loss must not fail its job."""
     try:
         data = orjson.dumps(progress, _convert)
-    except TypeError as error:
-        raise _refusal(progress, "progress", error) from None
-    # Short, and free of escapes: neither a limit nor a NUL can be in there.
-    if len(data) > 2 * MAX_DEPTH or _BACKSLASH in data:
-        _vet(progress, data, "progress", MAX_PROGRESS_BYTES, nan_is_null=True)
+    except TypeError:
+        data = _encode_slowly(progress, "progress")
+    # Short, with no escape and no exponent: there is nothing to vet.
+    if len(data) > 2 * MAX_DEPTH or _BACKSLASH in data or _PLUS in data:
+        data = _vet(progress, data, "progress", MAX_PROGRESS_BYTES, nan_is_null=True)
     if data[0] != _BRACE:
         raise InvalidValue(f"progress must be a dict, not {type(progress).__name__}")
     return data
@@ -68,9 +69,9 @@ def storable_text(text: str) -> str:
 
 
 def _convert(value: Any) -> object:
-    if isinstance(value, numbers.Integral):  # NumPy's scalars, for example
-        return int(value)
-    if isinstance(value, numbers.Real):
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):  # NumPy's scalars
+        return value.item()
+    if isinstance(value, float):
         return float(value)
     if isinstance(value, numbers.Number) and not isinstance(value, numbers.Complex):  # Decimal
         return str(value)
@@ -81,8 +82,10 @@ def _convert(value: Any) -> object:
     raise TypeError
 
 
-def _vet(value: object, data: bytes, what: str, limit: int, *, nan_is_null: bool) -> None:
+def _vet(value: object, data: bytes, what: str, limit: int, *, nan_is_null: bool) -> bytes:
     """Finds what the encoder lets through. The bytes tell whether a walk is needed at all."""
+    if len(data) <= limit and _PLUS in data and _LARGE_FLOAT.search(data):
+        data = _encode_slowly(value, what)
     if len(data) > limit + 2:  # a str of exactly the limit gains two quotes
         raise InvalidValue(
             f"{what} is {len(data):,} bytes as JSON; the limit is {limit // MIB} MiB. "
@@ -95,6 +98,7 @@ def _vet(value: object, data: bytes, what: str, limit: int, *, nan_is_null: bool
     )
     if suspicious and (fault := next(_faults(value, what, 1, nan_is_null), None)):
         raise InvalidValue(fault)
+    return data
 
 
 def _survives(value: object, data: bytes) -> bool:
@@ -110,14 +114,36 @@ def too_deep(data: bytes) -> bool:
     return max(itertools.accumulate(memoryview(outside_strings).cast("b")), default=0) > MAX_DEPTH
 
 
-def _refusal(value: object, what: str, error: TypeError) -> InvalidValue:
-    return InvalidValue(next(_faults(value, what, 1, True), f"{what} cannot be stored: {error}"))
+def _encode_slowly(value: object, what: str) -> bytes:
+    if fault := next(_faults(value, what, 1, nan_is_null=True), None):
+        raise InvalidValue(fault)
+    try:
+        return orjson.dumps(_spell_out(value), _convert)
+    except (TypeError, ValueError) as error:
+        raise InvalidValue(f"{what} cannot be stored: {error}") from None
+
+
+def _spell_out(value: Any) -> object:
+    """Writes large numbers in full: the encoder stops at 64 bits, and jsonb would give 1e30 back
+    as an int."""
+    value = _unpacked(value)
+    if isinstance(value, Mapping):
+        return {key: _spell_out(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spell_out(item) for item in value]
+    if isinstance(value, int | float) and 1e16 <= abs(value) < math.inf:
+        return orjson.Fragment(f"{value:.1f}" if isinstance(value, float) else f"{value:d}")
+    return value
+
+
+def _unpacked(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value
 
 
 def _faults(value: Any, path: str, depth: int, nan_is_null: bool) -> Iterator[str]:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-
+    value = _unpacked(value)
     if isinstance(value, Mapping | list | tuple):
         if depth > MAX_DEPTH:
             yield f"{path[:60]}... is nested deeper than {MAX_DEPTH} levels, or contains itself"
@@ -136,12 +162,11 @@ def _faults(value: Any, path: str, depth: int, nan_is_null: bool) -> Iterator[st
     elif isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         if not nan_is_null and not math.isfinite(value):
             yield f"{path} is {value}, which JSON cannot hold"
-    else:
+    elif not isinstance(value, int):
         try:
             orjson.dumps(value, _convert)
         except TypeError:
-            kind = "an int beyond 64 bits" if isinstance(value, int) else type(value).__name__
-            yield f"{path} cannot be stored as JSON: it is {kind}"
+            yield f"{path} cannot be stored as JSON: it is {type(value).__name__}"
 
 
 def _flaw(text: str) -> str | None:

@@ -82,7 +82,6 @@ def test_a_unique_key_holds_until_its_job_is_final(app):
         ({"a": "\udc80"}, {}, "['a'] contains a lone surrogate"),
         ({"a\0": 1}, {}, "the key 'a\\x00'"),
         ({"a": {1}}, {}, "['a'] cannot be stored as JSON: it is set"),
-        ({"a": 2**70}, {}, "beyond 64 bits"),
         (nested(201), {}, "deeper than 200 levels"),
         (nested(500), {}, "deeper than 200 levels"),
     ],
@@ -99,6 +98,12 @@ def test_values_at_the_limits_make_the_round_trip(app, site):
     site.worker()
     for payload in (nested(200), {"a": "x" * ((16 << 20) - 8)}):
         assert app.wait(app.dispatch("echo", payload), 60).result == payload
+
+
+def test_large_numbers_come_back_as_they_went(app, site):
+    site.worker()
+    payload = {"n": [2**70, -(10**400), 6.022e23, 1e16, -1.5e300, 1e-30, 1.0]}
+    assert repr(app.wait(app.dispatch("echo", payload), 20).result) == repr(payload)
 
 
 def test_wait_times_out_and_finds_an_ended_job_however_short_the_timeout(app):

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -9,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from queuety import InvalidValue, Queuety
+from tests.support.waiting import throughout, until
 
 PAYLOAD = {"text": "100% :name 'é'"}
 offline = Queuety()  # it needs no DSN of its own
@@ -103,3 +105,13 @@ def test_async_jobs_commit_and_roll_back_with_the_caller(db, transaction):
 def test_something_else_is_refused(db):
     with pytest.raises(InvalidValue, match="connection must be a psycopg connection"):
         offline.dispatch("h", connection=db.dsn)
+
+
+def test_a_dispatch_that_waits_for_an_open_transactions_key_gets_its_job(app, db):
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND locktype = 'transactionid'"
+    with ThreadPoolExecutor() as pool, with_psycopg(db) as conn:
+        holder = offline.dispatch("h", connection=conn, unique_key="k")
+        rival = pool.submit(app.dispatch, "h", unique_key="k")
+        until(lambda: db.value(waiting))
+        throughout(1, lambda: not rival.done())
+    assert rival.result() == holder

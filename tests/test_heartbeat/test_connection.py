@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ from queuety import (
     RetryLater,
     Unavailable,
 )
-from tests.support.waiting import throughout
+from tests.support.waiting import throughout, until
 
 
 def test_complete_returns_once_the_result_is_committed(db, conn, job):
@@ -91,3 +92,22 @@ def test_a_missing_socket_is_named(tmp_path):
         Connection(tmp_path / "gone.sock", timeout=0.3)
     with pytest.raises(ConfigurationError, match="QUEUETY_SOCKET is not set"):
         Heartbeat.init(1)
+
+
+def test_polling_with_no_timeout_gets_the_job_and_costs_it_nothing(app, db, conn):
+    job_id = app.dispatch("anything")
+    assert until(lambda: conn.claim(0)).id == job_id
+    assert db.causes(job_id) == []
+
+
+def test_closing_sends_a_last_beat_that_is_larger_than_the_sockets_buffer(db, conn, job):
+    Heartbeat.beat({"cursor": "x" * 900_000})
+    conn.close()
+    assert len(db.reach(job.id, "pending").heartbeat_data["cursor"]) == 900_000
+    assert db.causes(job.id) == ["handoff"]
+
+
+def test_a_process_that_reads_its_own_ledger_is_not_taken_for_dead(db, pod, job):
+    for ledger in Path(pod.socket).parent.glob("*.lock"):
+        ledger.read_bytes()
+    throughout(1.5, lambda: db.causes(job.id) == [])

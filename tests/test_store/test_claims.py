@@ -96,3 +96,11 @@ def test_a_claim_of_large_payloads_is_bounded(db, sidecar):
     for _ in range(5):
         insert(db, payload={"text": "x" * (6 << 20)})
     assert [len(sidecar.claim(5)) for _ in range(3)] == [3, 2, 0]
+
+
+def test_a_waiter_that_locks_a_pending_job_wakes_the_claims_that_passed_over_it(db):
+    job_id = insert(db)
+    with db.connect(autocommit=True) as sidecar:
+        sidecar.execute("LISTEN queuety_later")
+        call(db, "watch", [{"id": job_id}])
+        assert [note.payload for note in sidecar.notifies(timeout=10, stop_after=1)] == ["default"]

@@ -50,3 +50,15 @@ def test_deleting_a_job_by_hand_takes_its_chunks(db, sidecar):
     sidecar.append(sidecar.claim()[0], 0, ["a"])
     db.rows("DELETE FROM queuety_jobs")
     assert sizes(db) == [0, 0, 0, 0]
+
+
+def test_a_job_that_a_users_table_refers_to_stays_and_holds_up_no_other(db):
+    db.rows(
+        """INSERT INTO queuety_jobs (handler, status, finished_at)
+        SELECT 'h', 'completed', now() - n * interval '1 ms' FROM generate_series(1, 2100) n"""
+    )
+    db.rows("CREATE TABLE orders (job bigint PRIMARY KEY REFERENCES queuety_jobs)")
+    db.rows("INSERT INTO orders SELECT id FROM queuety_jobs WHERE id > 50 AND id <> 1000")
+    db.rows("UPDATE queuety_settings SET retention = '0'")
+    assert [sweep(db)["retention_error"] for _ in range(2)] == [None, None]
+    assert sizes(db)[0] == db.value("SELECT count(*) FROM orders")

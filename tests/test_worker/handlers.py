@@ -1,10 +1,11 @@
 import asyncio
 import contextvars
+import multiprocessing
 import os
 import subprocess
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 from queuety import Bury, Heartbeat, RetryLater
 from tests.support.jobs import app, beat_until, note
@@ -102,3 +103,19 @@ def start_a_program(state):
         Heartbeat.beat({"pid": os.getpid(), "child": child.pid})
         note(state, "started")
         beat_until("/nowhere")
+
+
+def count_and_raise(heartbeat):
+    for n in range(1, 1001):
+        heartbeat.beat({"n": n})
+    raise ValueError
+
+
+@app.handler(max_attempts=1)
+def fails_in_a_pool(state):
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    pool.submit(count_and_raise, Heartbeat.bind()).result()
+
+
+if "QUEUETY_IMPORT_FAILS_IF" in os.environ:
+    assert not os.access(os.environ["QUEUETY_IMPORT_FAILS_IF"], os.F_OK), "the GPU is taken"

@@ -102,3 +102,21 @@ def test_timeout_ends_an_attempt_that_keeps_beating(app, db, work, gate, journal
     job = app.wait(app.dispatch("gated", state, timeout=0.5, max_attempts=2, backoff=0), 20)
     assert (job.status, db.causes(job.id)) == ("buried", ["timeout"] * 2)
     assert journal.read_text().split() == ["start", "timeout"] * 2
+
+
+def test_a_replacement_that_cannot_start_costs_no_running_job(app, db, work, gate, tmp_path):
+    worker = work(concurrency=2, stale_timeout=2, import_fails_if=tmp_path / "taken")
+    healthy = app.dispatch("gated", {"gate": str(gate)})
+    db.progress(healthy, "pid")
+    (tmp_path / "taken").touch()
+    hung = app.dispatch("hang_once")
+    worker.says("the GPU is taken")
+    (tmp_path / "taken").unlink()
+    assert app.wait(hung, 20).status == "completed"
+    gate.touch()
+    assert (app.wait(healthy, 20).status, db.causes(healthy)) == ("completed", [])
+
+
+def test_an_exception_keeps_the_last_beat_of_a_pools_child(app, work):
+    work()
+    assert app.wait(app.dispatch("fails_in_a_pool"), 20).heartbeat_data == {"n": 1000}

@@ -17,12 +17,16 @@ if TYPE_CHECKING:
     from queuety.pod.link import Link
 
 BEAT_INTERVAL = 0.01
+# A failure waits this long, so that the retry sees what a child process beat just before it.
+GUESTS_LAST_BEATS = 0.05
 
 
 class Attempt(Context):
+    bound = False  # whether a handle was made, which another process may be using
     told = False  # whether the handler has been given its JobInterrupted
     accepted: bool | None = None  # the sidecar's last word, once the attempt is over
     ending: Complete | Fail | None = None
+    _ending_sent = False
     stream: Stream | None = None
     on_interrupt: Callable[[], object] | None = None
     on_ended: Callable[[], None] | None = None
@@ -105,12 +109,18 @@ class Attempt(Context):
             self.interruption = self.interruption or "lease_lost"  # for whoever beats too late
             self._quiet_until = 0
             self.ending = ending
-            self.send_ending()
+            if self.bound and isinstance(ending, Fail):
+                self.link.channel.call_at(monotonic() + GUESTS_LAST_BEATS, self.send_ending)
+            else:
+                self.send_ending()
 
     def send_ending(self) -> None:
-        if self.ending is None or (self.stream and self.stream.busy and self.accepted is None):
+        if self.ending is None or self._ending_sent:
             return
-        self.write_beat(even_if_congested=True)
+        if self.stream and self.stream.busy and self.accepted is None:
+            return
+        self._ending_sent = True
+        self.write_beat()
         self.link.send_ending(self, self.ending)
 
     def forget_progress(self) -> None:
@@ -151,7 +161,7 @@ class Attempt(Context):
             current = progress is not None and progress is not self._superseded
             yield Beat(self.lease, Raw(progress or b"") if current else ABSENT, age)
             self._sent_beat_at, self._sent_progress = beat_at, progress
-        if self.ending is not None and not (self.stream and self.stream.busy):
+        if self.ending is not None and self._ending_sent:
             yield self.ending
 
     def _write_or_schedule(self, now: float) -> None:

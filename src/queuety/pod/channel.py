@@ -18,6 +18,7 @@ from queuety.protocol import Frame, FromSidecar
 log = logging.getLogger("queuety.pod")
 
 RECONNECT_INTERVAL = 0.02
+LAST_WRITE_TIMEOUT = 2.0
 READ_BYTES = 1 << 18
 
 
@@ -126,7 +127,7 @@ class Channel:
                 self._wait(None, RECONNECT_INTERVAL)
 
     def _serve(self, sock: socket.socket) -> None:
-        parser = protocol.Parser[FromSidecar](FromSidecar, limit=math.inf)
+        parser = protocol.Parser[FromSidecar](FromSidecar, trusted=True)
         try:
             with self.lock:
                 self._socket = sock
@@ -140,6 +141,9 @@ class Channel:
                 if events & select.POLLOUT:
                     with self.lock:
                         self._write()
+            with self.lock:
+                sock.settimeout(LAST_WRITE_TIMEOUT)
+                self._write()
         finally:
             with self.lock:
                 self._socket = None

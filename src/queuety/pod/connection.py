@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
+from time import monotonic
 from types import TracebackType
 from typing import Any, Self
 
@@ -16,6 +17,10 @@ from queuety.errors import InvalidValue, NoJobContext
 from queuety.pod import context, endings, guest
 from queuety.pod.attempt import Attempt
 from queuety.pod.link import Link, new_name
+
+SHORTEST_OFFER = 0.02
+# A job that comes just after its caller gave up is kept this long for the next one.
+KEEP_UNCLAIMED = 1.0
 
 
 class ClaimedJob(msgspec.Struct, frozen=True):
@@ -129,11 +134,12 @@ class _Claimer(Link):
         self._closed = False
 
     def claim(self, timeout: float | None) -> p.Job | None:
+        patience = None if timeout is None else max(timeout, SHORTEST_OFFER)
         with self._changed:
             self._waiters += 1
             try:
                 self._offer()
-                self._changed.wait_for(lambda: self._inbox or self._closed, timeout)
+                self._changed.wait_for(lambda: self._inbox or self._closed, patience)
                 return self._inbox.popleft() if self._inbox else None
             finally:
                 self._waiters -= 1
@@ -154,15 +160,19 @@ class _Claimer(Link):
 
     def on_jobs(self, jobs: list[tuple[p.Job, Attempt]]) -> None:
         for job, attempt in jobs:
-            if len(self._inbox) < self._waiters:
-                attempt.on_ended = partial(self._on_ended, attempt)
-                self._running.add(attempt)
-                self._inbox.append(job)
-            else:  # its caller has just timed out
-                attempt.end(endings.handoff(attempt))
+            attempt.on_ended = partial(self._on_ended, attempt)
+            self._running.add(attempt)
+            self._inbox.append(job)
+        self.channel.call_at(monotonic() + KEEP_UNCLAIMED, self._give_back_unclaimed)
         self._changed.notify_all()
 
+    def _give_back_unclaimed(self) -> None:
+        while len(self._inbox) > self._waiters:
+            attempt = self.attempts[self._inbox.pop().lease]
+            self._release(attempt, endings.handoff(attempt))
+
     def _on_ended(self, attempt: Attempt) -> None:
+        self._inbox = deque(job for job in self._inbox if job.lease != attempt.lease)
         self._release(attempt, endings.handoff(attempt))
         self._changed.notify_all()
 

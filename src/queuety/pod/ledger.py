@@ -42,6 +42,8 @@ class Ledger:
 
     def write(self, keepalives: dict[str, float]) -> None:
         """Records until when, on the monotonic clock, the sidecar beats for each lease."""
+        # A handler that reads a whole folder may have closed this file too, which unlocks it.
+        fcntl.lockf(self._fd, fcntl.LOCK_EX)
         content = msgspec.json.encode(keepalives).ljust(self._size)
         self._size = os.pwrite(self._fd, content, 0)
 

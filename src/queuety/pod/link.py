@@ -67,10 +67,11 @@ class Link:
             return
         open_links.discard(self)
         with self.lock:
-            self._uncork()
             for attempt in list(self.attempts.values()):
                 attempt.write_beat()
                 attempt.interrupt("handoff")
+                attempt.send_ending()
+            self._uncork()
             self.channel.send([p.Bye()])
         self.channel.close()
         with self.lock:
@@ -188,6 +189,9 @@ class Link:
 
     def _take(self, frame: p.FromSidecar) -> None:
         match frame:
+            case p.Ping():
+                self._write_ledger()
+                self.on_frame(frame)
             case p.Welcome():
                 self._welcomed.set()
             case p.Interrupt(lease, reason):
@@ -218,8 +222,8 @@ class Link:
         attempt.accepted = frame.accepted
         if attempt.ending is None:
             attempt.interrupt("lease_lost")
-        elif attempt.stream and attempt.stream.busy:
-            attempt.send_ending()  # it was waiting for chunks that will never be stored
+        else:
+            attempt.send_ending()  # if it was still waiting for something
         if attempt.ending is not None or not attempt.owned:
             self._drop(attempt)
         if attempt.on_ended is not None:

@@ -10,6 +10,13 @@ _MIGRATION_DEADLINE = 600
 # A script is one transaction. Whoever gets the lock second finds that the version has moved.
 _PREAMBLE = b"""
     SELECT pg_advisory_xact_lock(hashtext('queuety_migrations'));
+    -- Where Queuety already is, or else the path's first schema. Triggers remember this path, so
+    -- they work whatever path their caller has.
+    SELECT set_config('search_path', coalesce(
+        (SELECT relnamespace::regnamespace::text FROM pg_class
+        WHERE oid = to_regclass('queuety_migrations')),
+        quote_ident(current_schema()), ''
+    ), true);
     CREATE TABLE IF NOT EXISTS queuety_migrations (
         version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now()
     );
@@ -19,8 +26,6 @@ _PREAMBLE = b"""
         END IF;
     END $$;
     INSERT INTO queuety_migrations SELECT generate_series(%(current)d + 1, %(latest)d);
-    -- Triggers remember this path, so they work whatever path their caller has.
-    SELECT set_config('search_path', quote_ident(current_schema()), true);
 """
 
 

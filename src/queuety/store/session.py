@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from time import monotonic
 from typing import TypeVar
 
 from queuety.errors import QueuetyError, Unavailable
@@ -20,6 +21,10 @@ _READ_COMMITTED = b"""
     SELECT set_config('default_transaction_isolation', 'read committed', false)
     WHERE current_setting('default_transaction_isolation') <> 'read committed';
 """
+
+# A call waits for locks in short tries. It so lets others use the session, and is never left
+# waiting on the server, to commit after its caller has given up.
+_CALL = b"SELECT queuety_%b($1) WHERE set_config('lock_timeout', '250ms', true) IS NOT NULL"
 
 T = TypeVar("T")
 
@@ -46,9 +51,18 @@ class Session:
 
     async def call(self, routine: str, request: bytes, waiter: Waiter = ON_LOOP) -> bytes:
         """Runs `queuety_<routine>` on a JSON request and returns its JSON answer."""
-        statement = b"SELECT queuety_%b($1)" % routine.encode()
+        statement = _CALL % routine.encode()
         timeout = DEADLINE + len(request) / SLOWEST_BYTES_PER_SECOND
-        return await self.execute(statement, request, timeout=timeout, waiter=waiter) or b"null"
+        give_up_at = monotonic() + DEADLINE
+        while True:
+            try:
+                answer = await self.execute(statement, request, timeout=timeout, waiter=waiter)
+            except Contended as error:
+                if monotonic() > give_up_at:
+                    raise Contended(f"another transaction held a lock too long: {error}") from None
+                await waiter.sleep(0.01)
+            else:
+                return answer or b"null"
 
     async def execute(
         self,

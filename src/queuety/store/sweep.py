@@ -52,7 +52,7 @@ class Sweep(msgspec.Struct, frozen=True):
     more: bool  # the batch was full
     grace: float  # seconds that sidecars still have to report after an outage
     excused: bool  # some job is spared only by that grace
-    pruned: int
+    retention_error: str | None
 
 
 async def sweep(
@@ -60,6 +60,8 @@ async def sweep(
 ) -> Sweep:
     request = msgspec.json.encode({"cluster": cluster, "evidence": evidence})
     outcome = msgspec.json.decode(await session.call("sweep", request), type=Sweep)
+    if outcome.retention_error:
+        log.warning("old jobs cannot be deleted: %s", outcome.retention_error)
     for job in outcome.requeued:
         log.warning(
             "the attempt ended, and the job is %s: %s",

@@ -43,7 +43,7 @@ class Wire:
             if waiter is BLOCKING:
                 return cls(psycopg.connect(conninfo))
             return cls(await psycopg.AsyncConnection.connect(conninfo))
-        except psycopg.Error as error:
+        except (psycopg.Error, UnicodeError) as error:  # the latter for a host such as a..b
             raise NotSent(f"cannot connect to PostgreSQL: {_first_line(str(error))}") from None
 
     async def execute(

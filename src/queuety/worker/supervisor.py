@@ -178,7 +178,7 @@ class Supervisor(Link):
     def _replace(self, name: str) -> None:
         child = self._children.get(name)
         if child is not None and not child.replaced:
-            child.replaced = True
+            child.replaced = self._has_worked = True
             os.kill(child.process.pid, signal.SIGTERM)
             if self._handoff_at == math.inf:
                 log.warning("a handler ignores its interruption; replacing its process")

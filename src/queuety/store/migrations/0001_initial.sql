@@ -162,6 +162,9 @@ INSERT INTO queuety_pulse DEFAULT VALUES;
 
 CREATE TABLE queuety_settings (
     singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
-    retention interval NOT NULL DEFAULT '7 days' CHECK (retention >= '0')
+    retention interval NOT NULL DEFAULT '7 days' CHECK (retention >= '0'),
+    -- Retention met rows that it could not delete. For a day it looks only past them.
+    kept_until timestamptz NOT NULL DEFAULT '-infinity',
+    kept_at timestamptz NOT NULL DEFAULT '-infinity'
 );
 INSERT INTO queuety_settings DEFAULT VALUES;

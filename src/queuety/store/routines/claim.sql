@@ -124,6 +124,7 @@ DECLARE
     wanted integer;
     horizon integer;
     special boolean;
+    specials_held boolean;
     batch record;
 BEGIN
     FOR o IN 0 .. jsonb_array_length(request -> 'offers') - 1 LOOP
@@ -144,6 +145,7 @@ BEGIN
 
             horizon := least(wanted, 500);
             special := false;
+            specials_held := false;
             WHILE wanted > 0 AND room > 0 LOOP
                 batch := queuety_lease(
                     sidecar, offer ->> 'worker', queue_name, lanes, horizon,
@@ -157,12 +159,15 @@ BEGIN
                     suspect_allowed := suspect_allowed AND NOT batch.took_suspect;
                 END IF;
                 -- The ordinary jobs, then the special ones singly, then past those of rivals.
-                IF (CASE WHEN special THEN batch.taken > 0 ELSE batch.saw_special END) THEN
+                IF special THEN
+                    special := batch.taken > 0 AND NOT batch.took_suspect;
+                    specials_held := batch.taken = 0;
+                ELSIF batch.saw_special AND NOT specials_held THEN
                     special := true;
                 ELSE
                     EXIT WHEN batch.seen < horizon AND batch.taken < 500;
                     horizon := horizon * 2 + 8;
-                    special := false;
+                    specials_held := false;
                 END IF;
             END LOOP;
         END LOOP;

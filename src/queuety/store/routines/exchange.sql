@@ -85,7 +85,7 @@ END $$;
 -- The settings pin every plan to index lookups, so stale statistics cannot slow a pod down.
 CREATE OR REPLACE FUNCTION queuety_exchange(request jsonb) RETURNS text LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-SET jit = off SET lock_timeout = '2s' AS $$
+SET jit = off AS $$
 DECLARE
     sidecar uuid := request ->> 'sidecar';
     kind text;

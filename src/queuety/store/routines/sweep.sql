@@ -68,7 +68,7 @@ END $$;
 -- {cluster, evidence}: one pass. Only an operator names a cluster.
 CREATE OR REPLACE FUNCTION queuety_sweep(request jsonb) RETURNS json LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-SET jit = off SET lock_timeout = '2s' AS $$
+SET jit = off AS $$
 DECLARE
     batch CONSTANT integer := 1000;
     resumed timestamptz := queuety_touch_pulse();
@@ -79,6 +79,7 @@ DECLARE
     dead record;
     job record;
     outcome text;
+    retention_error text;
     requeued json[] := '{}';
 BEGIN
     -- An operator gives evidence about its own cluster only.
@@ -113,6 +114,12 @@ BEGIN
         EXIT WHEN cardinality(requeued) = batch;
     END LOOP;
 
+    BEGIN
+        PERFORM queuety_prune();
+    EXCEPTION WHEN OTHERS THEN  -- it must never stop the detection
+        retention_error := SQLERRM;
+    END;
+
     UPDATE queuety_pulse SET swept_at = moment,
         operator_swept_at = CASE WHEN own_cluster IS NULL THEN operator_swept_at ELSE moment END
     WHERE ctid = (SELECT ctid FROM queuety_pulse FOR UPDATE SKIP LOCKED);
@@ -122,7 +129,7 @@ BEGIN
         'more', cardinality(requeued) = batch,
         'grace', grace,
         'excused', grace > 0 AND EXISTS (SELECT FROM queuety_condemned(evidence, moment, '-infinity')),
-        'pruned', queuety_prune(),
+        'retention_error', retention_error,
         'silent', ARRAY(
             SELECT json_build_object(
                 'id', s.id, 'namespace', s.namespace, 'pod', s.pod, 'pod_uid', s.pod_uid,

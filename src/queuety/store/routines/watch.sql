@@ -80,15 +80,26 @@ END $$;
 -- [cursor, ...] -> [page, ...], and from now on these jobs notify of their changes.
 CREATE OR REPLACE FUNCTION queuety_watch(request jsonb) RETURNS json LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    queue_name text;
 BEGIN
-    UPDATE queuety_jobs SET watched = true WHERE ctid = ANY (ARRAY(
-        SELECT job.ctid FROM jsonb_array_elements(request) AS cursor CROSS JOIN LATERAL (
-            SELECT ctid FROM queuety_jobs
-            WHERE id = queuety_streamer((cursor ->> 'id')::bigint)
-                AND NOT watched AND finished_at IS NULL
-            FOR NO KEY UPDATE SKIP LOCKED
-        ) AS job
-    ));
+    -- The mark is only a hint, and the rows are free sooner if its commit waits for no disk.
+    SET LOCAL synchronous_commit = off;
+    FOR queue_name IN
+        UPDATE queuety_jobs SET watched = true WHERE ctid = ANY (ARRAY(
+            SELECT job.ctid FROM jsonb_array_elements(request) AS cursor CROSS JOIN LATERAL (
+                SELECT ctid FROM queuety_jobs
+                WHERE id = queuety_streamer((cursor ->> 'id')::bigint)
+                    AND NOT watched AND finished_at IS NULL
+                FOR NO KEY UPDATE SKIP LOCKED
+            ) AS job
+        ))
+        RETURNING CASE WHEN status = 'pending' THEN queue END
+    LOOP
+        IF queue_name IS NOT NULL THEN  -- a claim may have passed over the row that we hold
+            PERFORM pg_notify('queuety_later', queue_name);
+        END IF;
+    END LOOP;
     RETURN to_json(ARRAY(SELECT queuety_page(cursor) FROM jsonb_array_elements(request) AS cursor));
 END $$;
 
