@@ -158,6 +158,8 @@ def zombie(state):
         jobs.beat_until(state["finish"])
         return {"by": "successor"}
     checkpoint(by="zombie")
+    if state.get("silent"):
+        wait_for(state)
     try:
         while not is_open(state):
             with contextlib.suppress(JobInterrupted):

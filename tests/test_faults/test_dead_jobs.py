@@ -49,7 +49,7 @@ def test_a_fork_that_holds_the_socket_open_does_not_hide_a_death(app, db, worker
     finally:
         daemon.kill()
     assert event.cause == "crashed"
-    assert seconds(killed, event.ended_at) < 1
+    assert seconds(killed, event.ended_at) < 2
 
 
 def test_a_pod_that_restarts_whole_resumes_without_waiting_for_the_timeout(

@@ -49,6 +49,28 @@ def test_a_thawed_zombie_is_refused_and_interrupted(
         assert db.causes(job) == ["stale"]
 
 
+def test_an_outcome_that_waited_out_a_partition_is_refused(
+    app, db, worker, sweeper, proxy, gate, tmp_path
+):
+    """With no beat ahead of it, only its own lease can tell that it is late."""
+    finish = tmp_path / "finish"
+    payload = {"gate": str(gate), "finish": str(finish), "silent": True}
+    cut_off = worker(proxy.dsn, concurrency=2, stale_timeout=6)
+    jobs = app.dispatch_many("zombie", [payload | {"then": x} for x in ("returns", "raises")])
+    for job in jobs:
+        db.progress(job, "by")
+    proxy.refuse()
+    gate.touch()
+    worker(concurrency=2)
+    until(lambda: all(db.progress(job, "by") == "successor" for job in jobs), 40)
+    proxy.restore()
+    cut_off.pod.sidecar.says("PostgreSQL answers again")
+    finish.touch()
+    for job in jobs:
+        assert db.reach(job, "completed").result == {"by": "successor"}
+        assert db.causes(job) == ["stale"]
+
+
 def test_jobs_that_finish_right_at_the_timeout_have_one_outcome(app, db, worker, record_property):
     db.rows("""
         CREATE TABLE outcomes (id bigint, status text);

@@ -42,12 +42,11 @@ UNSTORABLE = {
     "int key": {1: "one"},
     "object": object(),
     "bytes": b"bytes",
-    "huge int": 2**64,
     "cycle": cycle(),
 }
 AWKWARD = {
     "escapes": "\\u0000 \\ \" ' $1 %s \n \r \t \x01 \u2028 \ufeff \U0001f600",
-    "numbers": [0, -1, 2**63 - 1, -(2**63), 0.1, 1e-300, 5e-324],
+    "numbers": [0, -1, 2**63 - 1, -(2**63), 2**70 + 1, 0.1, 1e30, 1e-300, 5e-324],
     "": {"": [None, True, [], {}]},
 }
 TYPED = {
