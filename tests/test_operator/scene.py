@@ -81,7 +81,7 @@ class Sidecar:
     def claim(self, count=1, stale_timeout=600):
         defaults = {"max_attempts": 3, "stale_timeout": stale_timeout, "backoff": 1}
         offer = {"worker": "w", "count": count, "queues": ["default"], "defaults": defaults}
-        reply = self._exchange(claim={"offers": [offer], "suspect_allowed": True})
+        reply = self._exchange(claim={"offers": [offer], "suspect_allowed": True, "promote": True})
         jobs = [job for batch in reply["claim"]["batches"] for job in batch["jobs"]]
         assert len(jobs) == count
         self.jobs += [{"id": job["id"], "lease": job["lease"]} for job in jobs]
@@ -110,7 +110,7 @@ class Sidecar:
 
     def _exchange(self, **request):
         body = json.dumps({"sidecar": self.id, **request})
-        return self._database.query("SELECT queuety_exchange(%s::jsonb) AS r", body)[0]["r"]
+        return self._database.query("SELECT queuety_exchange(%s::jsonb)::json AS r", body)[0]["r"]
 
 
 class RunningPod(Sidecar):
