@@ -1,5 +1,8 @@
 """For each property, small edits to a clean history that the checker must not accept."""
 
+from functools import partial
+from types import SimpleNamespace
+
 FORGERIES = []
 
 
@@ -17,8 +20,11 @@ def completed(history, handler):
     )
 
 
-def ended_by(history, cause):
-    return [attempt for attempt in history.attempts.values() if attempt.cause == cause]
+def neighbours(history):
+    """Two attempts that ran side by side in one process, after the last fault."""
+    occupiers = [one for one in history.attempts.values() if one.job.handler == "occupy"]
+    occupiers.sort(key=lambda one: one.claimed_at)
+    return [one for one in occupiers if one.worker == occupiers[0].worker][:2]
 
 
 @breaks("no job lost or stuck")
@@ -50,8 +56,9 @@ def accept_a_late_chunk(history):
 
 @breaks("no progress lost")
 def drop_the_beat_before_an_error(history):
-    for attempt in ended_by(history, "error"):
-        attempt.event.heartbeat_data = None
+    for attempt in history.attempts.values():
+        if attempt.cause == "error":
+            attempt.event.heartbeat_data = None
 
 
 @breaks("no gap or splice in a stream")
@@ -77,33 +84,42 @@ def merge_a_step_twice(history):
     trail.append(trail[-1])
 
 
-@breaks("no requeue without a fault")
-def forget_the_faults(history):
-    history.faults.clear()
+def requeue_as(cause, history):
+    attempt = neighbours(history)[0]
+    attempt.job.payload["stale_timeout"] = 3
+    attempt.cause = cause
+    attempt.ended_at += 60
 
 
-@breaks("no requeue without a fault")
-def call_a_beating_job_stale(history):
-    completed(history, "occupy").claims[-1].cause = "stale"
+for cause in ("error", "crashed", "stale", "handoff", "pod_lost", "node_lost", "cancelled"):
+    breaks("no requeue without a fault")(partial(requeue_as, cause))
 
 
 @breaks("no attempt charged to a bystander")
 def charge_for_a_shared_crash(history):
-    for attempt in ended_by(history, "crashed"):
-        attempt.job.attempts += not attempt.charged
-        attempt.event.charged = True
+    for attempt in neighbours(history):
+        attempt.cause, attempt.event = "crashed", SimpleNamespace(charged=True)
+
+
+@breaks("no attempt charged to a bystander")
+def count_an_attempt_too_many(history):
+    completed(history, "threaded").attempts += 1
 
 
 @breaks("one suspect at a time")
 def run_suspects_together(history):
-    for attempt in history.attempts.values():
-        attempt.pod, attempt.ended_at = "one pod", attempt.ended_at + 3600
+    for attempt in neighbours(history):
+        attempt.job.claims.insert(0, SimpleNamespace(cause="crashed", charged=False))
 
 
 @breaks("no slot lost")
 def leave_a_slot_empty(history):
-    occupiers = (one for one in history.attempts.values() if one.job.handler == "occupy")
-    del history.attempts[min(occupiers, key=lambda one: one.claimed_at).lease]
+    del history.attempts[neighbours(history)[0].lease]
+
+
+@breaks("no process fails by itself")
+def let_a_sidecar_die(history):
+    history.logs["sidecar-0.log"] = "the sidecar ended with status -11; starting it again"
 
 
 @breaks("no process fails by itself")

@@ -32,7 +32,7 @@ def test_the_promises_hold_and_the_checker_rejects_forgeries(tmp_path):
     for name, forge in FORGERIES:
         history = History(json.loads(records))
         forge(history)
-        assert list(checker.PROPERTIES[name](history)), f"{forge.__name__} went unnoticed"
+        assert list(checker.PROPERTIES[name](history)), f"{forge} went unnoticed"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import sys
 import time
 
@@ -58,7 +59,12 @@ def main():
     parser.add_argument("--retention", type=float, default=60, help="in seconds")
     arguments = parser.parse_args()
     with database.server() as server, database.database(server) as db:
-        trends = soak(db, arguments.minutes * 60, arguments.retention)
+        try:
+            with contextlib.redirect_stdout(io.StringIO()) as logs:
+                trends = soak(db, arguments.minutes * 60, arguments.retention)
+        except Exception:
+            print(logs.getvalue())
+            raise
         report(db, trends)
     return any(trend.grows for trend in trends)
 

@@ -95,16 +95,19 @@ class Reasons:
         return None
 
     def _replaced(self, attempt, by):
-        """Whether its process had by then lost a job whose handler could not stop."""
+        """Whether its process had by then lost a job that could not stop, and got no more work."""
+        others = self._by_worker[attempt.worker]
+        if any(other.claimed_at > attempt.ended_at and "start" in other.notes for other in others):
+            return False
         frozen = self._hits(attempt, {"freeze_worker"})
         return any(
-            other.event
+            other.cause not in ("completed", "error")
             and other.ended_at < by
             and (
                 other.trouble in ("hang", "block")
                 or any(_overlap(other, fault) for fault in frozen)
             )
-            for other in self._by_worker[attempt.worker]
+            for other in others
         )
 
     def _hits(self, attempt, kinds):

@@ -155,6 +155,10 @@ def lost_slots(history):
 def failed_processes(history):
     if (status := history.notes["client"][0].exit) != 0:
         yield f"the client {'is still waiting' if status is None else f'exited with {status}'}"
+    restarts = sum(log.count("starting it again") for log in history.logs.values())
+    kills = sum(fault.kind == "kill_sidecar" for fault in history.faults)
+    if restarts != kills:
+        yield f"sidecars were killed {kills} times and died {restarts} times"
     for name, log in history.logs.items():
         # A traceback's last line is the first that is not indented.
         for error in re.findall(r"^Traceback .*\n(?:[ \t].*\n)+(.*)", log, re.MULTILINE):
