@@ -190,9 +190,9 @@ def _suspect(attempt):
 
 
 def suspects_together(history):
-    suspects = sorted(
-        filter(_suspect, history.attempts.values()), key=lambda one: (one.pod, one.claimed_at)
-    )
+    # A claim whose reply was lost is handed back: it never runs, and costs the job nothing.
+    ran = (one for one in history.attempts.values() if one.notes or one.cause != "handoff")
+    suspects = sorted(filter(_suspect, ran), key=lambda one: (one.pod, one.claimed_at))
     for first, second in itertools.pairwise(suspects):
         if first.pod == second.pod and second.claimed_at < first.ended_at:
             yield f"{second} ran beside the suspect job {first.job.id}"
