@@ -29,6 +29,11 @@ class CommandFailed(Exception):
     """kubectl or helm exited non-zero. The message holds its stderr."""
 
 
+def environment() -> dict[str, str]:
+    """Without HELM_KUBEAPISERVER and its like, which would override a kubeconfig."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("HELM_")}
+
+
 def eventually(check: Callable[[], T | None], what: str, timeout: float = 60) -> T:
     """Polls until `check` returns something true, and returns that."""
     deadline = time.monotonic() + timeout
@@ -71,8 +76,7 @@ class Kube:
         self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps(patch), *args)
 
     def _run(self, program: str, args: tuple[object, ...], stdin: str | None) -> str:
-        # HELM_KUBEAPISERVER and its like would override the kubeconfig.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("HELM_")}
+        env = environment()
         command = [program, "--kubeconfig", self.kubeconfig, "-n", self.namespace, *map(str, args)]
         done = subprocess.run(command, input=stdin or "", env=env, capture_output=True, text=True)
         if done.returncode:

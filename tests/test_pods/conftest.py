@@ -87,7 +87,7 @@ def whole_cluster(release: Release) -> Iterator[None]:
     """Runs the test alone, and afterwards puts the nodes and the release back."""
     yield
     release.kube.kubectl("uncordon", "--selector=kubernetes.io/hostname")
-    release.install()
+    release.restore()
 
 
 @pytest.fixture

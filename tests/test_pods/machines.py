@@ -14,7 +14,7 @@ class Machines:
         return self._cluster("node", node.removeprefix("node-"), *action)
 
     def apiserver(self, action: str) -> None:
-        """`stop` or `start`."""
+        """`freeze` or `thaw`."""
         self._cluster("apiserver", action)
 
     def kill(self, pod: Pod, *containers: str, signal: str = "KILL") -> None:

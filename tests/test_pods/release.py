@@ -1,9 +1,11 @@
 """The Helm release that all tests share."""
 
 from tests.cluster.fixtures import CHART, Kube, eventually
+from tests.test_pods import readme
 from tests.test_pods.watch import Pod
 
-NAMESPACE = "queuety-system"
+NAMESPACE = "queuety"
+TAG = "0.1.0"
 OPERATOR = "queuety-operator"  # the name of the Deployment and of the Lease
 
 
@@ -21,11 +23,24 @@ class Release:
             }
         )
 
-    def install(self, tag: str = "test") -> None:
-        """Installs or upgrades, and waits until only that version runs."""
-        values = f"image.repository=queuety,image.tag={tag},image.pullPolicy=Never"
-        self.kube.helm("upgrade", "--install", "queuety", CHART, "--set", values, "--wait")
+    def install(self) -> None:
+        readme.run(readme.INSTALL, self.kube)
         self.settle()
+
+    def upgrade(self, tag: str) -> None:
+        self.kube.helm("upgrade", "queuety", CHART, "--set", f"image.tag={tag}", "--wait")
+        self.settle()
+
+    def restore(self) -> None:
+        """Undoes whatever a test did to it."""
+        if not self.kube.get("deployment", OPERATOR):
+            self.install()
+        elif any(
+            pod.raw["spec"]["containers"][0]["image"] != f"queuety:{TAG}" for pod in self.pods()
+        ):
+            self.upgrade(TAG)
+        else:
+            self.settle()
 
     def uninstall(self) -> None:
         self.kube.helm("uninstall", "queuety", "--ignore-not-found", "--wait")

@@ -1,9 +1,13 @@
 """A namespace with a database and one QueuetyWorker: what most tests start from."""
 
 import contextlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any
 
 from tests.cluster.fixtures import CommandFailed, Database, Kube, Manifest, eventually
+from tests.support.processes import queuety
 from tests.test_pods.jobs import Jobs, Row
 from tests.test_pods.watch import Pod, PodWatch
 
@@ -84,8 +88,20 @@ class Site:
     def delete(self, pod: str, *flags: str) -> None:
         self.kube.kubectl("delete", "pod", pod, "--wait=false", *flags)
 
+    def show(self, job: int) -> Row:
+        """What the command line says about a job."""
+        return json.loads(queuety("show", job, "--json", database_url=self.database.dsn).stdout)
+
     def logs(self, pod: str, container: str) -> str:
         return self.kube.kubectl("logs", pod, "-c", container, "--timestamps", "--tail=60")
+
+    def drain(self, pod: str) -> float:
+        """Deletes the pod, and returns when its worker got SIGTERM, once that has ended."""
+        with ThreadPoolExecutor() as pool:
+            log = pool.submit(self.kube.kubectl, "logs", pod, "-c", "worker", "-f", "--timestamps")
+            self.delete(pod)
+        line = next(line for line in log.result().splitlines() if "draining" in line)
+        return datetime.fromisoformat(line.split()[0]).timestamp()
 
     def describe(self) -> None:
         """Prints what explains a failure."""

@@ -9,6 +9,12 @@ LIMITED = {
 }
 
 
+def assert_explained(site, job, pod, cause):
+    (attempt,) = site.show(job)["ended_attempts"]
+    assert (attempt["pod"], attempt["cause"]) == (pod, cause)
+    assert attempt["heartbeat_data"]["n"] == site.jobs.running(job, 2)["n"]
+
+
 def test_sigkill_of_the_worker_process(site, took):
     site.deploy(replicas=2)
     (job, pod), (other, _) = site.start(), site.start()
@@ -50,13 +56,31 @@ def test_sigkill_of_worker_and_sidecar_together_does_not_wait_for_the_timeout(si
 
 def test_an_oom_kill(site):
     site.deploy(template=LIMITED)
-    job, _ = site.start()
+    job, pod = site.start()
 
     site.order(job, "hog")
 
     eventually(lambda: site.jobs.causes(job) == ["oom_killed"], "the cause to be oom_killed")
     site.jobs.assert_resumed(job, "oom_killed", charged=1)
+    assert_explained(site, job, pod, "oom_killed")
     site.finish(job)
+
+
+def test_an_eviction_for_the_pods_own_disk_use(site):
+    limits = {"ephemeral-storage": "8Mi"}
+    site.deploy(
+        template={"spec": {"containers": [{"name": "worker", "resources": {"limits": limits}}]}}
+    )
+    job, pod = site.start()
+
+    site.shell(pod, "worker", "head -c 16M /dev/zero > /tmp/ballast")
+
+    # As for a forced delete, but the operator knows whose fault it was.
+    site.jobs.requeue(job)
+    (cause,) = site.jobs.causes(job)
+    site.jobs.assert_resumed(job, cause, charged={"handoff": 0, "pod_lost": 1}[cause])
+    eventually(lambda: site.pods[pod].raw["status"].get("reason") == "Evicted", "the reason")
+    assert_explained(site, job, pod, cause)
 
 
 def test_a_forced_pod_delete(site, took):

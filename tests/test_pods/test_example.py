@@ -1,20 +1,28 @@
-"""The first thing that a user does, with the files of examples/worker as they are."""
+"""The first thing that a user does: the README's commands, on examples/worker.
 
-from tests.cluster.fixtures import REPO, eventually
+Its `helm install` is what installs the release for all these tests.
+"""
+
+import subprocess
+
+from tests.cluster.fixtures import REPO
+from tests.test_pods import readme
 
 
-def test_the_example_resumes_from_its_last_beat_when_its_pod_is_killed(new_site):
-    site = new_site(secret="primes-db")
-    site.kube.kubectl("apply", "-f", REPO / "examples/worker/worker.yaml")
-    site.kube.kubectl("wait", "--for=condition=Ready", "queuetyworker/primes", "--timeout=60s")
-    (pod,) = site.ready(1)
+def test_the_images_are_built_as_the_readme_says():
+    script = REPO / "tests/cluster/build-images"
+    built = subprocess.run([script, "echo", "docker build"], capture_output=True, text=True).stderr
 
-    job = site.jobs.insert("CountPrimes", {"below": 300_000_000})
-    seen = eventually(lambda: site.jobs.progress(job), "the first beat")
-    site.delete(pod.name, "--force", "--grace-period=0")
+    assert set(readme.BUILD.splitlines()) < set(built.splitlines())
 
-    row = site.jobs.wait(job, timeout=120)
-    (event,) = site.jobs.events(job)
-    assert row["result"]["primes"] == 16_252_325
-    assert row["result"]["resumed_at"] == event["heartbeat_data"]["checked"] >= seen["checked"] > 0
-    assert row["attempts"] == 1
+
+def test_the_example_resumes_from_its_last_beat_when_its_pod_is_killed(site):
+    readme.run(readme.DECLARE, site.kube, DATABASE_URL=site.database.pod_dsn)
+    output = readme.run(readme.TRY_OUT, site.kube, DATABASE_URL=site.database.dsn)
+
+    (job,) = site.jobs.query("TABLE queuety_jobs")
+    (event,) = site.jobs.events(job["id"])
+    assert job["result"]["primes"] == 16_252_325
+    assert job["result"]["resumed_at"] == event["heartbeat_data"]["checked"] > 0
+    assert job["attempts"] == 1
+    assert event["cause"] in output

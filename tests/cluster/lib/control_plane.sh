@@ -35,12 +35,9 @@ start_apiserver() {
 # apiserver ACTION (from inside the cluster)
 apiserver() {
   case ${1:-} in
-    stop) kill -KILL "$(cat "$RUN/apiserver.pid")" && rm "$RUN/apiserver.pid" ;;
-    start)
-      [[ -e $RUN/apiserver.pid ]] || start_apiserver
-      wait_for 90 "the API server" kubectl get --raw /readyz
-      ;;
-    *) die "apiserver actions: stop, start" ;;
+    freeze) kill -STOP "$(cat "$RUN/apiserver.pid")" ;;
+    thaw) kill -CONT "$(cat "$RUN/apiserver.pid")" ;;
+    *) die "apiserver actions: freeze, thaw" ;;
   esac
 }
 

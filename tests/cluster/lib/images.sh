@@ -101,9 +101,13 @@ load_images() {
     { tail -n 30 "$LOGS/build.log" >&2; die "see $LOGS/build.log"; }
   say "copying them to the nodes"
   rm -rf "$layout"
+  # A push skips the layers that it finds there uncompressed, which only this form writes.
+  mkdir -p "$layout/blobs"
+  run_buildah push --quiet --disable-compression "${names%%$'\n'*}" "dir:$layout/blobs/sha256"
+  rm "$layout"/blobs/sha256/{manifest.json,version}
   for name in $names; do
     # The full name is the one that a kubelet gives to a bare "app:tag".
-    run_buildah push --quiet --compression-level 0 "$name" "oci:$layout:docker.io/library/$name"
+    run_buildah push --quiet "$name" "oci:$layout:docker.io/library/$name"
   done
   for ((n = 1; n <= NODES; n++)); do
     tar -c -C "$layout" . | "$SELF" "$TIER" node "$n" exec ctr -n k8s.io images import - >/dev/null &

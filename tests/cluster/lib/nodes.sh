@@ -23,10 +23,12 @@ make_cgroup() {
   fi
 }
 
+# remove_cgroups [NODE]
 remove_cgroups() {
   local dir
   [[ -e $RUN/cgroups ]] || return 0
   while read -r _ dir; do
+    dir+=/${1:-}
     [[ ! -d $dir ]] || find "$dir" -depth -type d -delete || return 1
   done <"$RUN/cgroups"
 }
@@ -156,6 +158,8 @@ node() {
     stop)
       ip link delete "node$n" 2>/dev/null || true
       kill_namespace "$RUN/node-$n/init.pid"
+      # A kubelet that finds its old pods' cgroups spends seconds on each before it starts any.
+      wait_for 30 "the cgroups to empty" remove_cgroups "node-$n"
       ;;
     start)
       start_node "$n"
