@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-LINES = '{"name": "Zoë\u2028"}\n\n{"name": "王"}\n'
-PAYLOADS = [{"name": "Zoë\u2028"}, {"name": "王"}]
+LINES = '{"name": "Zoë\u2028"}\n\n{"name": "王", "n": 123456789012345678901}\n'
+PAYLOADS = [{"name": "Zoë\u2028"}, {"name": "王", "n": 123456789012345678901}]
 
 
 def payloads(db):
@@ -69,7 +69,6 @@ def test_standard_input(db, cli):
         (b'{"n": 1,}', "line 4 is not valid JSON: "),
         (b"[1]", "line 4 must be a JSON object, not an array"),
         (b'{"n": NaN}', "line 4: payload['n'] is nan"),
-        (b'{"n": 123456789012345678901}', "line 4: payload['n'] cannot be stored"),
         (b'{"n": "\xe9"}', "--encoding"),
     ],
 )

@@ -75,7 +75,10 @@ def test_watch_follows_a_workflow_through_an_outage(app, db, site):
 
 
 def test_ctrl_c_ends_a_watch_quietly(db, site):
+    # Under a shell's `&` we ignore SIGINT, and the command would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     watch = site.start("watch", database_url=db.dsn)
+    signal.signal(signal.SIGINT, inherited)
     watch.says("No job is running.")
     watch.signal(signal.SIGINT)
     assert watch.wait() == 0

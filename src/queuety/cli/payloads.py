@@ -12,7 +12,7 @@ _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "nul
 
 def parse(source: str, where: str) -> dict[str, Any]:
     try:
-        # Unlike faster parsers it keeps a huge integer exact, to be refused rather than rounded.
+        # Unlike faster parsers it keeps a huge integer exact.
         value = json.loads(source)
     except json.JSONDecodeError as error:
         raise InvalidValue(
