@@ -121,3 +121,10 @@ def test_recover_sits_out_the_grace_and_then_requeues(db, job):
     resumed_at = db.value("SELECT resumed_at FROM queuety_pulse")
     assert "Recovered 1 job" in queuety("recover", database_url=db.dsn).stdout
     assert (db.events(job["id"])[0].ended_at - resumed_at).total_seconds() >= 15
+
+
+@pytest.mark.parametrize(("cause", "requeued"), [("node_lost", ["node_lost"]), ("pod_lost", [])])
+def test_only_a_lost_node_gets_no_grace(db, job, cause, requeued):
+    age(db, 10)
+    db.rows("UPDATE queuety_pulse SET touched_at = now() - interval '10 s'")
+    assert causes(sweep(db, "here", verdict(db, cause))) == requeued
