@@ -11,7 +11,9 @@ from pathlib import Path
 from tests.cluster.fixtures import REPO, Kube, environment
 
 _SECTION = (REPO / "README.md").read_text().partition("## On Kubernetes")[2].partition("\n## ")[0]
-BUILD, _SET_UP, TRY_OUT = re.findall(r"```sh\n(.*?)```", _SECTION.replace("\\\n", ""), re.DOTALL)
+BUILD, _SET_UP, TRY_OUT, *NOT_RUN = re.findall(
+    r"```sh\n(.*?)```", _SECTION.replace("\\\n", ""), re.DOTALL
+)
 INSTALL, _, DECLARE = _SET_UP.partition("\n")
 
 

@@ -13,6 +13,10 @@ from tests.test_pods.watch import Pod, PodWatch
 
 NAME = "probes"
 
+# Added to a tight bound in which a kubelet or a controller has a share: they get two cores to
+# share with four tests. The timings at the end of a run show how little of it is used.
+SLACK = 3
+
 
 class Site:
     def __init__(self, kube: Kube, database: Database) -> None:
@@ -60,7 +64,9 @@ class Site:
     def start(self, **options: Any) -> tuple[int, str]:
         """Dispatches a `count` job and waits for its first beat. Returns it and its pod."""
         job = self.dispatch("count", **options)
-        return job, self.jobs.running(job)["pod"]
+        pod = self.jobs.running(job)["pod"]
+        eventually(lambda: self.pods[pod].ready, f"the kubelet to report on {pod}")
+        return job, pod
 
     def order(self, job: int, order: str) -> None:
         pod = self.jobs.progress(job)["starts"][-1]["pod"]
@@ -102,6 +108,11 @@ class Site:
             self.delete(pod)
         line = next(line for line in log.result().splitlines() if "draining" in line)
         return datetime.fromisoformat(line.split()[0]).timestamp()
+
+    def draining(self, pod: str) -> None:
+        """Waits until a busy pod has been told to end, which can be seconds after its deletion."""
+        eventually(lambda: self.pods[pod].terminating, f"{pod} to terminate")
+        eventually(lambda: "draining" in self.logs(pod, "worker"), f"{pod} to get SIGTERM")
 
     def describe(self) -> None:
         """Prints what explains a failure."""

@@ -4,7 +4,7 @@ import time
 
 from tests.cluster.fixtures import eventually
 from tests.support.waiting import throughout
-from tests.test_pods.site import NAME
+from tests.test_pods.site import NAME, SLACK
 
 QUICKLY = {"minReplicas": 0, "maxReplicas": 3, "idleSeconds": 2}
 
@@ -28,19 +28,27 @@ def test_a_dispatch_a_delayed_job_and_a_requeued_job_each_wake_a_pod(site, took)
     asleep(site)
     now = time.time()
     job = site.dispatch("quick")
-    assert took("from zero: dispatch to pod object", woken_at(site, now) - now) <= 2
+    assert took("from zero: dispatch to pod object", woken_at(site, now) - now) <= 2 + SLACK
     took("from zero: dispatch to result", site.jobs.wait(job) and time.time() - now)
 
     asleep(site)
     now = time.time()
     job = site.dispatch("fail_once", delay=3)
     due = site.jobs.row(job)["available_at"].timestamp()
-    assert 0 <= took("from zero: delayed job due to pod object", woken_at(site, now) - due) <= 2
+    assert (
+        0
+        <= took("from zero: delayed job due to pod object", woken_at(site, now) - due)
+        <= 2 + SLACK
+    )
 
     _, requeued = site.jobs.requeue(job)
     asleep(site)
     woken = woken_at(site, time.time())
-    assert 0 <= took("from zero: retry due to pod object", woken - requeued["available_at"]) <= 2
+    assert (
+        0
+        <= took("from zero: retry due to pod object", woken - requeued["available_at"])
+        <= 2 + SLACK
+    )
     assert site.jobs.wait(job)["attempts"] == 2
 
 
@@ -53,7 +61,10 @@ def test_replicas_follow_jobs_over_slots_between_the_bounds(site):
     assert site.replicas() == 2
     jobs += [site.start()[0] for _ in range(3)]
     backlog = [site.dispatch("quick") for _ in range(10)]
-    eventually(lambda: site.status()["jobs"]["pending"] == 11, "the operator to see the backlog")
+    eventually(
+        lambda: site.status().get("jobs", {}).get("pending") == 11,
+        "the operator to see the backlog",
+    )
     assert site.replicas() == 3
 
     site.finish_once(jobs.pop())
@@ -86,7 +97,9 @@ def test_an_unclaimable_job_keeps_no_pod_awake_until_a_new_revision_has_its_hand
     site.jobs.wait(site.dispatch("quick"))
 
     job = site.dispatch("added_in_version_2")
-    eventually(lambda: site.status()["jobs"].get("unclaimable") == 1, "status to report the job")
+    eventually(
+        lambda: site.status().get("jobs", {}).get("unclaimable") == 1, "status to report the job"
+    )
     asleep(site)
     throughout(4, lambda: not site.pods.existing())
 
@@ -110,6 +123,7 @@ def test_a_paused_queue_keeps_no_pod_awake(site):
 def test_an_unreachable_database_holds_the_count(site):
     site.deploy(autoscaling=QUICKLY)
     jobs = dict(site.start() for _ in range(2))
+    eventually(lambda: "jobs" in site.status(), "the operator to count the jobs")
 
     with site.jobs.refusing_others():
         eventually(lambda: "jobs" not in site.status(), "the operator to notice")

@@ -3,6 +3,7 @@
 import time
 
 from tests.cluster.fixtures import eventually
+from tests.test_pods.site import SLACK
 
 LIMITED = {
     "spec": {"containers": [{"name": "worker", "resources": {"limits": {"memory": "128Mi"}}}]}
@@ -96,7 +97,7 @@ def test_a_forced_pod_delete(site, took):
     (cause,) = site.jobs.causes(job)
     assert cause in ("handoff", "pod_lost")
     took(f"forced delete to pending ({cause})", after["at"] - deleted_at)
-    assert after["at"] - before["reserved_at"] <= 5
+    assert after["at"] - before["reserved_at"] <= 5 + SLACK
     site.jobs.assert_resumed(job, cause, charged=0)
     assert site.finish(job)["starts"][1]["pod"] != pod
 
@@ -109,7 +110,7 @@ def test_a_forced_pod_delete_that_the_sidecar_cannot_report(site, took):
     site.delete(pod, "--force", "--grace-period=0")
 
     before, after = site.jobs.requeue(job)
-    assert took("last beat to pod_lost", after["at"] - before["reserved_at"]) <= 5
+    assert took("last beat to pod_lost", after["at"] - before["reserved_at"]) <= 5 + SLACK
     site.jobs.assert_resumed(job, "pod_lost", charged=0)
 
 

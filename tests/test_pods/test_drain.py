@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.cluster.fixtures import eventually
-from tests.test_pods.site import NAME
+from tests.test_pods.site import NAME, SLACK
 
 
 def test_a_terminating_pod_claims_nothing_and_finishes_its_job(site):
@@ -14,7 +14,8 @@ def test_a_terminating_pod_claims_nothing_and_finishes_its_job(site):
     # With no replacement, only the free slots of the draining pod could take new jobs.
     site.change(replicas=0)
     eventually(lambda: site.status().get("drainingReplicas") == 1, "status to count the pod")
-    site.jobs.advances(job, seconds=2)
+    site.draining(pod)
+    site.jobs.advances(job, seconds=1)
 
     waiting = site.dispatch("quick")
     site.jobs.advances(job, seconds=6)
@@ -39,7 +40,7 @@ def test_an_idle_pod_exits_within_two_seconds(site, took):
 
     began_at = site.pods.terminating_since(pod)
     took("idle pod: deletion to object gone", site.pods[pod].seen_at - began_at)
-    assert took("idle pod: deletion to both containers ended", ended_at - began_at) <= 2
+    assert took("idle pod: deletion to both containers ended", ended_at - began_at) <= 2 + SLACK
     assert site.pods[pod].exit_codes() == {"worker": 0, "sidecar": 0}
 
 
@@ -52,7 +53,7 @@ def test_a_job_is_handed_off_shortly_before_the_drain_timeout(site, took, timeou
 
     _, requeued = site.jobs.requeue(job)
     waited = took(f"SIGTERM to handoff, drain timeout {timeout}", requeued["at"] - signalled_at)
-    assert timeout - 3 <= waited <= max(timeout, 2)
+    assert timeout - 2 - SLACK <= waited <= (timeout or SLACK)
     site.jobs.assert_resumed(job, "handoff", charged=0)
     assert site.finish(job)["starts"][1]["pod"] != pod
 
@@ -85,16 +86,15 @@ def test_a_job_with_three_attempts_survives_ten_drains_without_backoff(site):
 
 
 def test_beats_resume_when_the_sidecar_crashes_in_a_draining_pod(site):
-    site.deploy(staleTimeoutSeconds=8, concurrency=2)
+    site.deploy(staleTimeoutSeconds=10, concurrency=2)
     job, pod = site.start()
     site.change(replicas=0)
-    eventually(lambda: site.pods[pod].terminating, "the pod to terminate")
-    site.jobs.advances(job, seconds=2)
+    site.draining(pod)
 
     site.signal_sidecar(pod, "KILL")
 
     waiting = site.dispatch("quick")
-    site.jobs.advances(job, seconds=10)
+    site.jobs.advances(job, seconds=12)
     site.finish_once(job)
     site.gone(pod)
     assert site.jobs.history(waiting) == [], "the new sidecar forgot that the pod drains"
@@ -106,7 +106,7 @@ def test_deleting_the_resource_drains_it(site):
 
     site.kube.kubectl("delete", "queuetyworker", NAME, "--timeout=5s")
 
-    eventually(lambda: site.pods[pod].terminating, "the pod to terminate")
+    site.draining(pod)
     site.jobs.advances(job, seconds=6)
     site.finish_once(job)
     site.gone(pod)

@@ -14,6 +14,7 @@ def test_the_images_are_built_as_the_readme_says():
     built = subprocess.run([script, "echo", "docker build"], capture_output=True, text=True).stderr
 
     assert set(readme.BUILD.splitlines()) < set(built.splitlines())
+    assert readme.NOT_RUN == []
 
 
 def test_the_example_resumes_from_its_last_beat_when_its_pod_is_killed(site):

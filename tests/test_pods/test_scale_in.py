@@ -17,6 +17,8 @@ def test_scaling_four_pods_to_two_takes_the_idle_ones(site):
     site.deploy(replicas=4)
     pods = {pod.name for pod in site.ready(4)}
     busy = dict(site.start() for _ in range(2))
+    # Until then they rank no higher than a pod that has just taken one of the arrivals.
+    eventually(lambda: all(protected(site.pods[pod]) for pod in busy.values()), "long jobs")
 
     arrivals = [site.dispatch("quick", {"seconds": 0.2}, delay=n / 5) for n in range(25)]
     site.jobs.wait(arrivals[0])

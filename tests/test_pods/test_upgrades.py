@@ -13,9 +13,11 @@ def test_a_job_outlasts_two_new_images_and_an_upgrade_of_the_operator(site, rele
     job, first_pod = site.start()
 
     for version in ("2", "3"):
-        old = site.pods.active()
+        (old,) = site.ready(1)
         site.change(image=f"probes:{version}")
-        eventually(lambda old=old: site.pods[old[0].name].terminating, "the rollout")
+        if old.name != first_pod:
+            site.gone(old.name)
+        site.draining(first_pod)
         eventually(lambda: site.status()["drainingReplicas"] == 1, "status to count one pod")
         site.jobs.advances(job, seconds=1)
         for new in [site.dispatch("quick") for _ in range(5)]:
@@ -52,7 +54,7 @@ def test_workers_outlast_helm_uninstall_and_still_drain_when_deleted(site, relea
     assert not site.pods[pod].terminating
 
     site.kube.kubectl("delete", "queuetyworker", NAME, "--timeout=5s")  # no finalizer holds it
-    eventually(lambda: site.pods[pod].terminating, "the pod to terminate")
+    site.draining(pod)
     site.jobs.advances(job, seconds=4)
     site.finish_once(job)
     site.gone(pod)

@@ -41,7 +41,7 @@ def quick(state):
     return HERE
 
 
-@app.handler(backoff=12)
+@app.handler(backoff=18)
 def fail_once(state):
     if not Heartbeat.last_progress():
         Heartbeat.beat({"failed": True})
