@@ -162,7 +162,7 @@ def main():
         parser.error(f"{missing} is not set; run this under `tests/cluster/cluster apiserver exec`")
 
     with tempfile.TemporaryDirectory() as folder:
-        release = Release(Kube(kubeconfig, "queuety-system"), Path(folder), "replicas=0")
+        release = Release(Kube(kubeconfig, "queuety"), Path(folder), "replicas=0")
         try:
             rows = asyncio.run(measure(release, server, options.workers, options.pods))
         finally:

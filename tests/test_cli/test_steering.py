@@ -105,6 +105,13 @@ def test_a_job_that_changed_since_the_search_is_left_alone(app, db, one_of_each)
     assert db.job(2).status == "pending"
 
 
+def test_a_job_that_a_foreign_key_holds_sinks_no_other(db, cli, one_of_each):
+    db.rows("CREATE TABLE invoices (job_id bigint REFERENCES queuety_jobs)")
+    db.rows("INSERT INTO invoices VALUES (1)")
+    assert "invoices" in cli("delete", 1, 2, code=1).stderr
+    assert statuses(db) == ["completed", "processing", "cancelled", "pending"]
+
+
 def test_deleting_a_step_cancels_its_workflow_which_can_then_be_deleted(app, db, cli):
     bystander = insert(db, queue="other")
     flow = app.workflow("w").then("first").then("second").dispatch()
@@ -132,7 +139,9 @@ def test_pause_stops_claims_until_resume(db, cli):
 def test_retention_is_shown_set_and_obeyed(db, cli, one_of_each):
     assert cli("retention").stdout == "Completed and cancelled jobs are kept for 7d.\n"
     assert "such as 90s" in cli("retention", "30", code=2).stderr  # days, or seconds?
-    assert cli.json("retention", "1h 30m") == {"retention_seconds": 5400}
+    assert "over 6m ago for good? Add --yes" in cli("retention", "6m", code=2).stderr
+    assert cli.json("retention", "30d") == {"retention_seconds": 30 * 86400}
+    assert cli.json("retention", "1h 30m", "--yes") == {"retention_seconds": 5400}
     assert db.value("SELECT retention FROM queuety_settings") == timedelta(minutes=90)
     age(db, 6000)
     sweep(db)

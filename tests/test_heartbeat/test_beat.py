@@ -162,7 +162,8 @@ def test_a_handle_stays_tied_to_its_attempt(app, db, conn):
 
 
 def test_init_works_from_another_process_of_the_pod(db, pod, job):
-    script = f"from queuety import Heartbeat as H; H.init({job.id}); H.beat({{'a': 1}}); H.beat({{'a': 2}})"
+    script = f"from queuety import Heartbeat as H; H.init({job.id})"
+    script += "; H.beat({'a': 1}); H.beat({'a': 2})"
     subprocess.run([sys.executable, "-c", script], env=environment(socket=pod.socket), check=True)
     until(lambda: db.job(job.id).heartbeat_data == {"a": 2})
     assert db.causes(job.id) == []

@@ -59,6 +59,11 @@ def test_a_draining_pod_is_alive():
             "Container worker was using 9Gi, request is 1Gi, has larger consumption of",
             True,
         ),
+        (
+            "Evicted",
+            "Container worker was using 40Mi, request is 0, has larger consumption of",
+            False,
+        ),
         ("Evicted", "The node was low on resource: memory. Threshold quantity: 100Mi", False),
         ("Terminated", "Pod was terminated in response to imminent node shutdown.", False),
         ("DeadlineExceeded", "Pod was active on the node longer than its deadline", False),

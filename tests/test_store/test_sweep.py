@@ -123,8 +123,14 @@ def test_recover_sits_out_the_grace_and_then_requeues(db, job):
     assert (db.events(job["id"])[0].ended_at - resumed_at).total_seconds() >= 15
 
 
-@pytest.mark.parametrize(("cause", "requeued"), [("node_lost", ["node_lost"]), ("pod_lost", [])])
-def test_only_a_lost_node_gets_no_grace(db, job, cause, requeued):
+@pytest.mark.parametrize(
+    ("cause", "since_outage", "requeued"),
+    [("node_lost", 0, []), ("node_lost", 5, ["node_lost"]), ("pod_lost", 5, [])],
+)
+def test_only_a_lost_node_gets_a_shorter_grace(db, job, cause, since_outage, requeued):
     age(db, 10)
-    db.rows("UPDATE queuety_pulse SET touched_at = now() - interval '10 s'")
+    db.rows(
+        "UPDATE queuety_pulse SET touched_at = now(),"
+        f" resumed_at = now() - interval '{since_outage} s'"
+    )
     assert causes(sweep(db, "here", verdict(db, cause))) == requeued

@@ -25,6 +25,7 @@ _SWEEP_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
 _ANNOUNCE_SECONDS = 2.0
 _COUNT_SECONDS = 3.0
+_SCHEMA_SECONDS = 5.0
 _COUNT_SHARE = 0.05  # of the time, at most, so that counting a huge backlog stays cheap
 _PASS_DEADLINE = 60
 _MIGRATION_DEADLINE = 660
@@ -66,10 +67,12 @@ class Database:
                 await slow.close()
 
     async def _keep_sweeping(self, session: Session) -> None:
-        healthy = False
+        healthy, migrated_at = False, 0.0
         while True:
             try:
-                if not healthy:
+                # Another cluster's operator may have moved the schema on.
+                if not healthy or time.monotonic() - migrated_at > _SCHEMA_SECONDS:
+                    migrated_at = time.monotonic()
                     async with self._step("migration", _MIGRATION_DEADLINE):
                         if applied := await schema.migrate(session):
                             log.info("database %s: applied %d migrations", self.login, applied)

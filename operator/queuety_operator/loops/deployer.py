@@ -69,6 +69,18 @@ class Deployer:
         cache.deployments.put(applied)
         return self._settle(_Inputs.of(worker, applied, replicas), None)
 
+    async def scale(self, worker: Worker, replicas: int) -> None:
+        """While a new template is refused, the last good one still follows the load."""
+        deployments, key = self._context.cache.deployments, worker.key
+        current = deployments.one(key)
+        if not current or not plan.is_intact(worker, current) or current.spec.replicas == replicas:
+            return
+        body = unless_changed(current, {"spec": {"replicas": replicas}})
+        try:
+            deployments.put(await self._context.api.patch(DEPLOYMENTS, key, body))
+        except ApiError as error:
+            log.warning("%s: cannot be scaled: %s", key, _explain(error).message)
+
     def _settle(self, inputs: _Inputs, problem: Problem | None) -> None:
         self._settled, self.problem = inputs, problem
         wait = _RETRY_SECONDS[problem.reason] if problem else float("inf")

@@ -85,7 +85,10 @@ class Inquiry:
             raise
 
     async def _clear(self, node: str) -> None:
-        """Deletes this database's pods on a lost node, so that their replacements start now."""
+        """Deletes this database's pods on a lost node, so that their replacements start now.
+
+        A pod that holds a job stays: either its sidecar reports, or the sweep has yet to agree.
+        """
         context, lost, now = self._context, self._lost[node], time.monotonic()
         if now - lost.cleared_at < _CLEAR_AGAIN_SECONDS:
             return
@@ -94,7 +97,7 @@ class Inquiry:
             return
         for tenant in list(self._tenants):
             for pod in context.cache.pods.all(tenant.worker.key):
-                if pod.active and pod.spec.node_name == node:
+                if pod.active and pod.spec.node_name == node and tenant.is_idle(pod):
                     lost.cleared_at = now
                     await context.urgent_api.delete(PODS, pod)
                     message = f"deleted pod {pod.metadata.name}: node {node} is silent"

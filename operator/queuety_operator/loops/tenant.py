@@ -41,6 +41,9 @@ class Tenant:
             return None
         return Jobs(counts.pending, counts.processing, counts.unclaimable, counts.buried)
 
+    def is_idle(self, pod: Pod) -> bool:
+        return self.load is not None and pod.metadata.uid not in self.load.busy
+
     def surveyed(self, pods: Sequence[Pod], activity: Mapping[str, Activity], due: int) -> None:
         load, self._history = scaling.assess(
             self.worker.spec, pods, activity, due, self._history, time.monotonic()

@@ -126,15 +126,16 @@ class WorkerLoop:
             self._database = None
 
     async def _deploy(self, worker: Worker) -> None:
-        if self._blueprint is None:
-            return
         current, wanted = self._replicas(worker)
         if wanted < current and self._database and not self._database.problem:
             # The ReplicaSet picks its victims at once, so the marks must be there and be new.
             await self._database.survey_now()
             current, wanted = self._replicas(worker)
             await self._mark_pods(worker, shrinking=wanted < current)
-        await self._deployer.ensure(worker, self._blueprint, wanted)
+        if self._blueprint:
+            await self._deployer.ensure(worker, self._blueprint, wanted)
+        if self._template_problem or self._deployer.problem:
+            await self._deployer.scale(worker, wanted)
 
     def _replicas(self, worker: Worker) -> tuple[int, int]:
         deployment = self._context.cache.deployments.one(self._key)

@@ -16,7 +16,10 @@ _SIDECAR_SILENCE = 10
 _TIMESTAMP_PRECISION = timedelta(seconds=1)
 
 # The kubelet's words for a pod above its own limit, or above its request on a full node.
-_OWN_USE = re.compile(r"\bexceed(s|ed)\b|has larger consumption of")
+# Every container is above a request of 0, so that shows nothing.
+_OWN_USE = re.compile(
+    r"\bexceed(s|ed)\b(?! its request of 0\b)|(?<!request is 0), has larger consumption of"
+)
 
 
 def judge(

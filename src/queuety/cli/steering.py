@@ -106,8 +106,9 @@ def resume(queues: tuple[str, ...]) -> None:
 
 @click.command()
 @click.argument("duration", type=shared.Duration(bare_seconds=False), required=False)
+@click.option("-y", "--yes", is_flag=True, help="Shorten the period without asking.")
 @shared.json_option
-def retention(duration: float | None, as_json: bool) -> None:
+def retention(duration: float | None, yes: bool, as_json: bool) -> None:
     """Show or set how long finished jobs are kept.
 
     DURATION is like 12h or 30d. It applies at once to the whole database's completed and cancelled
@@ -115,7 +116,11 @@ def retention(duration: float | None, as_json: bool) -> None:
     """
     from queuety.store import steering
 
-    seconds = shared.on_database(lambda session: steering.retention(session, duration))
+    seconds = shared.on_database(lambda session: steering.retention(session, None))
+    if duration is not None:
+        if duration < seconds and not yes:
+            _confirm(f"Delete the jobs that finished over {text.duration(duration)} ago for good?")
+        seconds = shared.on_database(lambda session: steering.retention(session, duration))
     if as_json:
         shared.echo_json({"retention_seconds": seconds})
     else:

@@ -17,7 +17,7 @@ from queuety.store import history, listing
 from queuety.store.history import Summary
 from queuety.store.session import Session
 
-MOST_JOBS = 1000
+_ALL = 2**31 - 1
 
 Reading = list[tuple[Summary, Gauge | None]]
 
@@ -56,7 +56,8 @@ class Watch:
 
     async def _read(self, session: Session) -> tuple[list[Summary], int]:
         if not self._ids:
-            most = output.console().height - 3 if output.console().is_terminal else MOST_JOBS
+            screen = output.console()
+            most = screen.height - 3 if screen.is_terminal and not self._as_json else _ALL
             found = await listing.running(session, self._wanted, max(1, most))
             return found.jobs, found.total
         jobs = {job.id: job for job in await history.summaries(session, self._ids)}

@@ -9,7 +9,7 @@ from tests.test_operator.scene import Node, RunningPod, end_outage_grace, live_p
 @pytest.fixture(scope="module")
 def release(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    release = Release(cluster.within("queuety-system"), folder, "replicas=0", "resyncSeconds=2")
+    release = Release(cluster.within("queuety"), folder, "replicas=0", "resyncSeconds=2")
     yield release
     release.uninstall()
 

@@ -40,7 +40,7 @@ def shell(kube, tmp_path):
 
 def test_the_chart_page(cluster, shell, database):
     *steps, uninstall = examples("chart.md", "sh")
-    system = cluster.within("queuety-system")
+    system = cluster.within("queuety")
     try:
         for step in steps:
             shell(step, DATABASE_URL=database.pod_dsn)
@@ -55,7 +55,7 @@ def test_the_chart_page(cluster, shell, database):
 
 
 def test_the_resource_page(cluster, kube, shell, new_database, tmp_path):
-    release = Release(cluster.within("queuety-system"), tmp_path, "replicas=0")
+    release = Release(cluster.within("queuety"), tmp_path, "replicas=0")
     try:
         release.operator()
         new_database(kube, secret="reports-db")

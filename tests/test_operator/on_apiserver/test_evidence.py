@@ -73,6 +73,18 @@ def test_a_crash_is_refined_from_the_pods_status(busy_pod, database):
     eventually(lambda: causes(database) == [("oom_killed", True)], "the refined cause")
 
 
+def test_a_pod_that_still_reports_from_a_silent_node_is_left_alone(start_pods, database, node):
+    silent, alive = start_pods(2)
+    for pod in (silent, alive):
+        dispatch(database)
+        pod.claim()
+    node.renew(seconds_ago=16)
+    silent.fall_silent(seconds_ago=11)
+    eventually(lambda: alive.report() or "deletionTimestamp" in silent.metadata, "a deletion")
+    assert "deletionTimestamp" not in alive.metadata
+    assert causes(database) == [("node_lost", False)]
+
+
 def test_a_lost_node_loses_its_jobs_and_its_pods(busy_pod, kube, database, node):
     node.renew(seconds_ago=16)
     busy_pod.fall_silent(seconds_ago=11)

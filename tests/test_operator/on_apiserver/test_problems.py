@@ -79,6 +79,18 @@ def test_a_bad_edit_leaves_the_running_deployment_alone(kube, database):
     assert kube.get("deployment", "reports")["spec"] == before
 
 
+@pytest.mark.parametrize("bad", [{"nodeSelectr": {}}, {"restartPolicy": "Never"}])
+def test_the_last_good_template_still_scales(kube, database, bad):
+    kube.apply(worker("reports", database.ref, replicas=0))
+    before = wait_for_deployment(kube, "reports")["spec"]
+    kube.apply(worker("reports", database.ref, replicas=2, template={"spec": bad}))
+    wait_for_reason(kube, "reports", "InvalidTemplate")
+    assert kube.get("deployment", "reports")["spec"] == before | {"replicas": 2}
+
+    kube.apply(worker("reports", database.ref, replicas=0))
+    wait_for_reason(kube, "reports", "ScaledToZero")
+
+
 def test_a_pod_that_cannot_start_is_named(kube, database):
     kube.apply(worker("reports", database.ref))
     (pod,) = live_pods(kube, "reports", 1)
@@ -101,6 +113,13 @@ def test_someone_elses_deployment_is_not_taken_over(kube, database):
 def test_a_newer_schema_is_refused(kube, database):
     database.query("CREATE TABLE queuety_migrations AS SELECT 9999 AS version")
     kube.apply(worker("reports", database.ref))
+    assert_reported(kube, "reports", "SchemaMismatch", "version 9999")
+
+
+def test_a_schema_that_moves_on_is_noticed(kube, database):
+    kube.apply(worker("reports", database.ref, replicas=0))
+    wait_for_reason(kube, "reports", "ScaledToZero")
+    database.query("INSERT INTO queuety_migrations VALUES (9999)")
     assert_reported(kube, "reports", "SchemaMismatch", "version 9999")
 
 

@@ -67,7 +67,7 @@ BEGIN
                 END);
             END IF;
         EXCEPTION
-            WHEN raise_exception OR no_data_found OR unique_violation THEN
+            WHEN raise_exception OR no_data_found OR integrity_constraint_violation THEN
                 refused := refused || json_build_object('id', target, 'reason', SQLERRM);
             WHEN lock_not_available OR deadlock_detected THEN
                 refused := refused || json_build_object(

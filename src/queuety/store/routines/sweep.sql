@@ -24,7 +24,7 @@ RETURNS TABLE (
 ) LANGUAGE plpgsql AS $$
 BEGIN
     -- An operator saw the pod or its node end. A report since then voids the verdict. A lost
-    -- node gets no grace: its Lease owes nothing to PostgreSQL, and its loss may be the very gap.
+    -- node's grace is short: its Lease owes nothing to PostgreSQL, and its loss may be the very gap.
     RETURN QUERY
     SELECT j.id, j.lease, j.reserved_at, s.id, e.verdict, e.charged, e.detail
     FROM jsonb_to_recordset(evidence) AS e (
@@ -33,7 +33,8 @@ BEGIN
     )
     JOIN queuety_sidecars AS s ON s.id = e.sidecar AND s.seen_at = e.seen_at
     JOIN queuety_jobs AS j ON j.sidecar_id = s.id AND j.status = 'processing'
-    WHERE e.verdict <> 'alive' AND (s.seen_at >= excused OR e.verdict = 'node_lost')
+    WHERE e.verdict <> 'alive'
+        AND (s.seen_at >= excused OR e.verdict = 'node_lost' AND excused < moment - interval '4 s')
         AND j.started_at < coalesce(e.claimed_before + s.clock_offset, 'infinity');
 
     RETURN QUERY
