@@ -55,7 +55,13 @@ class Sidecar:
         self.report()
 
     def exchange(self, **parts):
-        return call(self.db, "exchange", {"sidecar": self.id, **parts})
+        request = Jsonb({"sidecar": self.id, **parts})
+        rows = self.db.rows("SELECT reply::json, payload FROM queuety_exchange(%s)", request)
+        (reply, _), *payloads = rows
+        jobs = [job for batch in reply.get("claim", {}).get("batches", ()) for job in batch["jobs"]]
+        for job, (_, payload) in zip(jobs, payloads, strict=True):
+            job["payload"] = payload
+        return reply
 
     def report(self, known=(), caught_up=True, **parts):
         report = {

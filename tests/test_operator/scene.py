@@ -110,7 +110,9 @@ class Sidecar:
 
     def _exchange(self, **request):
         body = json.dumps({"sidecar": self.id, **request})
-        return self._database.query("SELECT queuety_exchange(%s::jsonb)::json AS r", body)[0]["r"]
+        return self._database.query("SELECT reply::json FROM queuety_exchange(%s)", body)[0][
+            "reply"
+        ]
 
 
 class RunningPod(Sidecar):

@@ -80,7 +80,9 @@ def test_an_eviction_for_the_pods_own_disk_use(site):
     site.jobs.requeue(job)
     (cause,) = site.jobs.causes(job)
     site.jobs.assert_resumed(job, cause, charged={"handoff": 0, "pod_lost": 1}[cause])
-    eventually(lambda: site.pods[pod].raw["status"].get("reason") == "Evicted", "the reason")
+    # The pod's status may not say so, since both of its containers exit cleanly.
+    evicted = f"--field-selector=involvedObject.name={pod},reason=Evicted"
+    eventually(lambda: site.kube.items("events", evicted), "the eviction's Event")
     assert_explained(site, job, pod, cause)
 
 

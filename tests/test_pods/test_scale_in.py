@@ -30,7 +30,9 @@ def test_scaling_four_pods_to_two_takes_the_idle_ones(site):
     for job in busy:
         site.finish_once(job)
     for job in arrivals:
-        site.jobs.assert_ran_once(job)
+        assert site.jobs.wait(job)["attempts"] == 1
+        # A claim that was on its way as the drain began goes back unstarted.
+        assert set(site.jobs.causes(job)) <= {"handoff"}
 
 
 def test_a_pod_is_protected_while_it_runs_a_long_job_and_only_then(site):

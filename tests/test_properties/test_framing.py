@@ -16,15 +16,17 @@ conversations = st.lists(frames.hellos(leases) | frames.requests(leases), min_si
 streams = conversations.map(lambda sent: b"".join(map(frames.line, sent)))
 
 
-def parse(pieces, **options):
+def parse(pieces, limit=protocol.MAX_LINE_BYTES):
     """The frames, and whether an error ended them."""
-    parser, parsed = protocol.Parser(protocol.ToSidecar, **options), []
-    try:
-        for piece in pieces:
-            for frame in parser.feed(piece):
-                parsed.append(frame)
-    except ProtocolError:
-        return parsed, True
+    parser, parsed = protocol.Parser(protocol.ToSidecar), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(protocol, "MAX_LINE_BYTES", limit)
+        try:
+            for piece in pieces:
+                for frame in parser.feed(piece):
+                    parsed.append(frame)
+        except ProtocolError:
+            return parsed, True
     return parsed, False
 
 

@@ -110,7 +110,6 @@ class Claimed(Struct, gc=False):
     id: int
     lease: str
     handler: str
-    payload: Raw
     attempt: int
     progress: Raw
     chunk_count: int
@@ -119,6 +118,7 @@ class Claimed(Struct, gc=False):
     workflow_id: int | None = None
     trace: dict[str, str] | None = None
     suspect: bool = False
+    payload: Raw = Raw()  # it comes in a row of its own
 
 
 class Batch(Struct):
@@ -171,4 +171,10 @@ _decode = msgspec.json.Decoder(Reply).decode
 
 
 async def exchange(session: Session, request: Request) -> Reply:
-    return _decode(await session.call("exchange", _encode(request)))
+    rows = await session.query(b"SELECT * FROM queuety_exchange($1)", _encode(request))
+    reply = _decode(rows.get_value(0, 0) or b"")
+    if reply.claim:
+        jobs = (job for batch in reply.claim.batches for job in batch.jobs)
+        for row, job in enumerate(jobs, 1):
+            job.payload = Raw(rows.get_value(row, 1) or b"")
+    return reply

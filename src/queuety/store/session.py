@@ -1,13 +1,13 @@
 """A connection to the store that comes back by itself."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from time import monotonic
 from typing import TypeVar
 
 from queuety.errors import QueuetyError, Unavailable
 from queuety.store.credentials import Credentials, with_defaults
-from queuety.store.wire import Contended, NotSent, Wire
+from queuety.store.wire import Contended, NotSent, Rows, Wire
 from queuety.waiting import ON_LOOP, Waiter
 
 __all__ = ["Contended", "NotSent", "Session", "run"]
@@ -51,26 +51,31 @@ class Session:
 
     async def call(self, routine: str, request: bytes, waiter: Waiter = ON_LOOP) -> bytes:
         """Runs `queuety_<routine>` on a JSON request and returns its JSON answer."""
-        statement = _CALL % routine.encode()
+        rows = await self.query(_CALL % routine.encode(), request, waiter)
+        return rows.get_value(0, 0) or b"null"
+
+    async def query(self, statement: bytes, request: bytes, waiter: Waiter = ON_LOOP) -> Rows:
+        """Runs a statement with one parameter, and repeats it while locks are in its way."""
         timeout = DEADLINE + len(request) / SLOWEST_BYTES_PER_SECOND
         give_up_at = monotonic() + DEADLINE
         while True:
             try:
-                answer = await self.execute(statement, request, timeout=timeout, waiter=waiter)
+                return await self._run(statement, (request,), timeout, waiter)
             except Contended as error:
                 if monotonic() > give_up_at:
                     raise Contended(f"another transaction held a lock too long: {error}") from None
                 await waiter.sleep(0.01)
-            else:
-                return answer or b"null"
 
     async def execute(
-        self,
-        statement: bytes,
-        *parameters: bytes,
-        timeout: float = DEADLINE,
-        waiter: Waiter = ON_LOOP,
+        self, script: bytes, timeout: float = DEADLINE, waiter: Waiter = ON_LOOP
     ) -> bytes | None:
+        """Returns the first value of the last statement."""
+        rows = await self._run(script, (), timeout, waiter)
+        return rows.get_value(0, 0) if rows.ntuples else None
+
+    async def _run(
+        self, statement: bytes, parameters: Sequence[bytes], timeout: float, waiter: Waiter
+    ) -> Rows:
         async with self._turn:
             self._stop_listening()
             try:

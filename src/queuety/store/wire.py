@@ -21,6 +21,8 @@ from queuety.errors import (
 )
 from queuety.waiting import BLOCKING, Waiter
 
+Rows = pq.abc.PGresult
+
 
 class NotSent(Unavailable):
     """The request had no effect, so it is safe to repeat."""
@@ -48,8 +50,8 @@ class Wire:
 
     async def execute(
         self, statement: bytes, parameters: Sequence[bytes], timeout: float, waiter: Waiter
-    ) -> bytes | None:
-        """Returns the first value of the last result. With no parameters it takes a script."""
+    ) -> Rows:
+        """Returns the last statement's rows. With no parameters it takes a script."""
         pgconn, deadline = self._pgconn, monotonic() + timeout
         results = []
         try:
@@ -73,7 +75,7 @@ class Wire:
         last = results[-1]
         if last.status == pq.ExecStatus.FATAL_ERROR:
             raise _translate(last)
-        return last.get_value(0, 0) if last.ntuples else None
+        return last
 
     def is_alive(self) -> bool:
         """Reads whatever came while it was idle. A closing server sends a message, then EOF."""

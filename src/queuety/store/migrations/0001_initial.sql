@@ -19,7 +19,7 @@ CREATE TABLE queuety_jobs (
     options jsonb,
     unique_key text,
     created_at timestamptz NOT NULL DEFAULT now(),
-    heavy boolean NOT NULL DEFAULT false,  -- its payload is past 64 KiB
+    heavy_bytes integer,  -- the printed size of a payload that is past 64 KiB
     -- A pending job is ready once available_at <= checked_at. Comparing two columns, not the
     -- clock, lets partial indexes keep ready and delayed jobs apart.
     checked_at timestamptz NOT NULL DEFAULT clock_timestamp(),

@@ -42,7 +42,8 @@ BEGIN
     RETURN names;
 END $$;
 
--- Leases up to `wanted` of a queue's first `horizon` jobs, and prints them as JSON objects.
+-- Leases up to `wanted` of a queue's first `horizon` jobs, and prints them as JSON objects, apart
+-- from their payloads.
 --
 -- `lanes` are the worker's handlers with their settings. Each is a range of the ready index, so
 -- jobs for other handlers cost nothing. Candidates are read without locks, and only those that are
@@ -50,8 +51,8 @@ END $$;
 CREATE OR REPLACE FUNCTION queuety_lease(
     sidecar uuid, worker_name text, queue_name text, lanes jsonb, horizon integer, wanted integer,
     take_special boolean, suspect_allowed boolean,
-    OUT jobs text, OUT taken integer, OUT took_suspect boolean, OUT seen integer,
-    OUT saw_special boolean
+    OUT jobs text, OUT addresses tid[], OUT payload_bytes bigint, OUT taken integer,
+    OUT took_suspect boolean, OUT seen integer, OUT saw_special boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
@@ -63,7 +64,8 @@ BEGIN
         )
         CROSS JOIN LATERAL (
             SELECT ctid AS address, id, priority,
-                suspect OR heavy OR coalesce(pg_column_size(heartbeat_data), 0) > 2000 AS special
+                suspect OR heavy_bytes IS NOT NULL
+                    OR coalesce(pg_column_size(heartbeat_data), 0) > 2000 AS special
             FROM queuety_jobs
             WHERE queue = queue_name AND handler = lane.handler
                 AND status = 'pending' AND available_at <= checked_at
@@ -94,25 +96,28 @@ BEGIN
         ) AS chosen
         WHERE job.ctid = chosen.address
         -- concat() passes over NULL, so what is NULL is left out. It is twice as fast as to_json().
-        RETURNING job.suspect, concat(
+        RETURNING job.ctid AS address, job.suspect, concat(
             '{"id":', job.id, ',"lease":"', job.lease, '","handler":', to_json(job.handler),
-            ',"payload":', job.payload, ',"attempt":', job.attempts,
-            ',"stale_timeout":', job.stale_timeout, ',"chunk_count":', job.chunk_count,
+            ',"attempt":', job.attempts, ',"stale_timeout":', job.stale_timeout,
+            ',"chunk_count":', job.chunk_count,
             ',"progress":', coalesce(job.heartbeat_data::text, 'null'),
             ',"timeout":' || job.timeout::text, ',"workflow_id":' || job.workflow_id::text,
             ',"trace":' || (job.options ->> 'trace'),
             CASE WHEN job.suspect THEN ',"suspect":true}' ELSE '}' END
-        ) AS printed
+        ) AS printed, coalesce(job.heavy_bytes, CASE WHEN pg_column_compression(job.payload) IS NULL
+            THEN pg_column_size(job.payload) ELSE 65536 END) AS bytes
     )
-    SELECT * INTO jobs, taken, took_suspect, seen, saw_special
-    FROM (SELECT string_agg(printed, ','), count(*), bool_or(suspect) FROM leased) AS result,
-        (SELECT count(*), bool_or(special) FROM candidates) AS survey;
+    SELECT * INTO jobs, addresses, payload_bytes, taken, took_suspect, seen, saw_special FROM (
+        SELECT string_agg(printed, ','), array_agg(address), sum(bytes), count(*), bool_or(suspect)
+        FROM leased
+    ) AS result, (SELECT count(*), bool_or(special) FROM candidates) AS survey;
 END $$;
 
 -- Fills the free slots of a pod's workers, with queues in order of preference:
 -- {offers: [{worker, count, queues, lanes or defaults}], suspect_allowed, promote}.
-CREATE OR REPLACE FUNCTION queuety_claim(sidecar uuid, request jsonb) RETURNS text
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION queuety_claim(
+    sidecar uuid, request jsonb, OUT reply text, OUT addresses tid[]
+) LANGUAGE plpgsql AS $$
 DECLARE
     suspect_allowed boolean := request -> 'suspect_allowed';
     room integer := 16777216;  -- for the reply, which the sidecar holds in memory
@@ -154,8 +159,9 @@ BEGIN
                     batches := concat(
                         batches || ',', '{"worker":', offer -> 'worker',
                         ',"queue":', offer -> 'queues' -> q, ',"jobs":[', batch.jobs, ']}');
+                    addresses := addresses || batch.addresses;
                     wanted := wanted - batch.taken;
-                    room := room - octet_length(batch.jobs);
+                    room := room - octet_length(batch.jobs) - batch.payload_bytes;
                     suspect_allowed := suspect_allowed AND NOT batch.took_suspect;
                 END IF;
                 -- The ordinary jobs, then the special ones singly, then past those of rivals.
@@ -175,7 +181,7 @@ BEGIN
     IF room <= 0 THEN
         again_at := clock_timestamp();
     END IF;
-    RETURN concat(
+    reply := concat(
         '{"batches":[', batches, ']',
         ',"again_in":' || extract(epoch FROM again_at - clock_timestamp())::text, '}');
 END $$;

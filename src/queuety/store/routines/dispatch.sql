@@ -24,6 +24,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION queuety_vet_job(job queuety_jobs) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    bytes integer;
     problem text := CASE
         WHEN length(job.queue) NOT BETWEEN 1 AND 200 THEN 'queue must have 1 to 200 characters'
         WHEN length(job.handler) NOT BETWEEN 1 AND 200 THEN 'handler must have 1 to 200 characters'
@@ -35,8 +36,9 @@ BEGIN
     IF problem IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = problem;
     END IF;
-    IF queuety_vet_value('payload', job.payload) > 65536 THEN
-        UPDATE queuety_jobs SET heavy = true WHERE id = job.id;
+    bytes := queuety_vet_value('payload', job.payload);
+    IF bytes > 65536 THEN
+        UPDATE queuety_jobs SET heavy_bytes = bytes WHERE id = job.id;
     END IF;
 END $$;
 

@@ -81,11 +81,12 @@ BEGIN
     );
 END $$;
 
--- It returns JSON as text, which spares PostgreSQL a pass over every payload.
+-- The first row has the reply, and each further one the payload of a claimed job, in order. Inside
+-- the reply, a payload would be copied some twenty times on its way out.
 -- The settings pin every plan to index lookups, so stale statistics cannot slow a pod down.
-CREATE OR REPLACE FUNCTION queuety_exchange(request jsonb) RETURNS text LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-SET jit = off AS $$
+CREATE OR REPLACE FUNCTION queuety_exchange(request jsonb) RETURNS TABLE (reply text, payload jsonb)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = off SET jit = off SET lock_timeout = '250ms' AS $$
 DECLARE
     sidecar uuid := request ->> 'sidecar';
     kind text;
@@ -93,7 +94,9 @@ DECLARE
     written uuid[];
     missed jsonb := '{}';  -- {lease: fate}
     report json;
-    claim text;
+    claim record;
+    claimed text;
+    addresses tid[];
 BEGIN
     IF request ? 'report' THEN
         PERFORM queuety_touch_pulse();
@@ -130,6 +133,13 @@ BEGIN
     END IF;
     IF request ? 'claim' THEN
         claim := queuety_claim(sidecar, request -> 'claim');
+        claimed := ',"claim":' || claim.reply;
+        addresses := claim.addresses;
     END IF;
-    RETURN concat('{"missed":', missed, ',"report":' || report::text, ',"claim":' || claim, '}');
+    reply := concat('{"missed":', missed, ',"report":' || report::text, claimed, '}');
+    RETURN NEXT;
+    IF addresses IS NOT NULL THEN
+        RETURN QUERY SELECT NULL::text, job.payload FROM unnest(addresses) AS address
+        CROSS JOIN LATERAL (SELECT j.payload FROM queuety_jobs AS j WHERE ctid = address OFFSET 0) AS job;
+    END IF;
 END $$;
