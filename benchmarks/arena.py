@@ -18,6 +18,7 @@ SERVER_SETTINGS = {
     "fsync": "on",
     "synchronous_commit": "on",
     "shared_buffers": "512MB",
+    "min_wal_size": "2GB",  # reuses WAL files from trial to trial, as a long-running server does
     "max_wal_size": "4GB",
     "max_connections": 200,
     "track_commit_timestamp": "on",  # tells when work was committed, with no eager polling

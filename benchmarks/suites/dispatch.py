@@ -43,13 +43,15 @@ async def bulk(contestant, scale):
 async def latency(contestant, scale):
     """From just before the call to the handler's first line, on one monotonic clock."""
     await contestant.warm_up(["stamp"], concurrency=10)
-    delays = []
+    calls, delays = [], []
     for _ in range(1 + scaled(200, scale)):
         await asyncio.sleep(0.015)  # for the worker to store the result and go idle
         sent = time.monotonic()
         await contestant.dispatch("stamp", {})
+        calls.append((time.monotonic() - sent) * 1000)
         delays.append((contestant.arena.hear()["started"] - sent) * 1000)
-    return {"p50": median(delays), "p99": quantiles(delays, n=100, method="inclusive")[-1]}
+    p99 = quantiles(delays, n=100, method="inclusive")[-1]
+    return {"p50": median(delays), "p99": p99, "call": median(calls)}
 
 
 def _rate(name, title, measure, times):
@@ -69,7 +71,10 @@ BENCHMARKS = [
         "latency",
         "Dispatch to handler start",
         latency,
-        tuple(Figure(key, "ms", key, times={PEER: 2}) for key in ("p50", "p99")),
+        (
+            *(Figure(key, "ms", key, times={PEER: 2}) for key in ("p50", "p99")),
+            Figure("call", "ms", "the dispatch call alone, p50"),
+        ),
         (PEER,),
     ),
 ]

@@ -168,3 +168,13 @@ CREATE TABLE queuety_settings (
     kept_at timestamptz NOT NULL DEFAULT '-infinity'
 );
 INSERT INTO queuety_settings DEFAULT VALUES;
+
+-- LZ4 compresses large values many times faster than the default, where the server has it.
+DO $$ BEGIN
+    ALTER TABLE queuety_jobs ALTER payload SET COMPRESSION lz4, ALTER result SET COMPRESSION lz4,
+        ALTER heartbeat_data SET COMPRESSION lz4;
+    ALTER TABLE queuety_chunks ALTER content SET COMPRESSION lz4;
+    ALTER TABLE queuety_workflows ALTER state SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END $$;

@@ -172,7 +172,7 @@ BEGIN
                     special := true;
                 ELSE
                     EXIT WHEN batch.seen < horizon AND batch.taken < 500;
-                    horizon := horizon * 2 + 8;
+                    horizon := horizon * 4 + 8;
                     specials_held := false;
                 END IF;
             END LOOP;

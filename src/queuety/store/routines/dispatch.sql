@@ -22,23 +22,26 @@ BEGIN
     RETURN octet_length(printed);
 END $$;
 
-CREATE OR REPLACE FUNCTION queuety_vet_job(job queuety_jobs) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION queuety_vet_job(
+    job_id bigint, queue text, handler text, payload jsonb, max_attempts integer,
+    available_at timestamptz
+) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     bytes integer;
     problem text := CASE
-        WHEN length(job.queue) NOT BETWEEN 1 AND 200 THEN 'queue must have 1 to 200 characters'
-        WHEN length(job.handler) NOT BETWEEN 1 AND 200 THEN 'handler must have 1 to 200 characters'
-        WHEN job.max_attempts < 1 THEN 'max_attempts must be at least 1'
-        WHEN job.available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
+        WHEN length(queue) NOT BETWEEN 1 AND 200 THEN 'queue must have 1 to 200 characters'
+        WHEN length(handler) NOT BETWEEN 1 AND 200 THEN 'handler must have 1 to 200 characters'
+        WHEN max_attempts < 1 THEN 'max_attempts must be at least 1'
+        WHEN available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
             THEN 'available_at must lie in the years 1 to 9999'
     END;
 BEGIN
     IF problem IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = problem;
     END IF;
-    bytes := queuety_vet_value('payload', job.payload);
+    bytes := queuety_vet_value('payload', payload);
     IF bytes > 65536 THEN
-        UPDATE queuety_jobs SET heavy_bytes = bytes WHERE id = job.id;
+        UPDATE queuety_jobs SET heavy_bytes = bytes WHERE id = job_id;
     END IF;
 END $$;
 
@@ -53,7 +56,7 @@ BEGIN
         OR jsonb_typeof(payload) <> 'object' OR max_attempts < 1
         OR octet_length(queue) NOT BETWEEN 1 AND 200 OR octet_length(handler) NOT BETWEEN 1 AND 200
         OR available_at NOT BETWEEN '0001-01-02 00:00Z' AND '9999-12-30 00:00Z'
-    THEN queuety_vet_job(inserted) END
+    THEN queuety_vet_job(id, queue, handler, payload, max_attempts, available_at) END
     FROM inserted;
     RETURN NULL;
 END $$;
