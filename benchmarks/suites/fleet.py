@@ -33,7 +33,7 @@ class StandIn:
     async def claim(self):
         offer = x.Offer("worker", JOBS_PER_SIDECAR, ["default"], defaults=self._defaults)
         reply = await self.report(claim=x.Claim([offer], suspect_allowed=True))
-        self._jobs = [job for batch in reply.claim.batches for job in batch.jobs]
+        self._jobs = reply.claimed
 
     async def report(self, **parts):
         report = x.Report(

@@ -64,11 +64,10 @@ class Pod:
         # Two halves in turn keep the worker and PostgreSQL busy at the same time.
         return max(0, min(free, max((worker.slots or 0) // 2, SMALLEST_HALF)))
 
-    def deliver(self, batch: x.Batch) -> None:
-        worker = self.processes.get(batch.worker)
-        if worker is not None and not self._takes_jobs(worker):
-            worker = None
-        for job in batch.jobs:
+    def deliver(self, jobs: list[x.Claimed]) -> None:
+        takers = {name: one for name, one in self.processes.items() if self._takes_jobs(one)}
+        for job in jobs:
+            worker = takers.get(job.worker)
             lease = self.leases.add(job.id, job.lease, worker)
             self.leases.confirm(lease, job)
             if worker is None:
@@ -76,7 +75,7 @@ class Pod:
                 continue
             worker.send(
                 p.Job(
-                    job.id, job.lease, batch.queue, job.handler, job.payload, job.attempt,
+                    job.id, job.lease, job.queue, job.handler, job.payload, job.attempt,
                     job.progress, job.chunk_count, job.workflow_id, job.trace,
                 )
             )  # fmt: skip

@@ -138,6 +138,9 @@ class Uplink:
             unconfirmed = [lease for lease in self._leases.held.values() if not lease.confirmed]
         if claiming:
             request.claim = self._claim()
+        if request.claim and self._promote:
+            self._promote = False
+            request.promote = list({queue for one in request.claim.offers for queue in one.queues})
         if not (batch or request.report or request.claim):
             return
 
@@ -149,8 +152,11 @@ class Uplink:
         self._leases.committed(request, reply.missed)
         if reply.report and request.report:
             self._reported(request.report, reply.report, unconfirmed)
-        if reply.claim:
-            self._claimed(reply.claim)
+        if reply.claimed:
+            self._pod.deliver(reply.claimed)
+            self._wakeup.set()  # there may be more jobs, and more room
+        if reply.due_in is not None and reply.due_in < 2 * REPORT_INTERVAL:
+            self._promote_in(reply.due_in)
 
     def _report(self, batch: list[Lease]) -> x.Report:
         workers = [one for one in self._pod.processes.values() if one.slots is not None]
@@ -208,19 +214,14 @@ class Uplink:
         ]
         if not offers:
             return None
-        promote, self._promote = self._promote, False
         offers.sort(key=lambda offer: -offer.count)  # spread long jobs over the processes
-        return x.Claim(offers, not self._leases.suspects, promote)
+        return x.Claim(offers, not self._leases.suspects)
 
-    def _claimed(self, reply: x.ClaimReply) -> None:
-        for batch in reply.batches:
-            self._pod.deliver(batch)
-            self._wakeup.set()  # there may be more jobs, and more room
-        if reply.again_in is not None and reply.again_in < 2 * REPORT_INTERVAL:
-            if self._claim_timer is not None:
-                self._claim_timer.cancel()
-            loop = asyncio.get_running_loop()
-            self._claim_timer = loop.call_later(max(reply.again_in, 0) + 0.002, self.work_delayed)
+    def _promote_in(self, seconds: float) -> None:
+        if self._claim_timer is not None:
+            self._claim_timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._claim_timer = loop.call_later(max(seconds, 0) + 0.002, self.work_delayed)
 
     async def _check_schema(self) -> None:
         """With a schema that it does not know, a sidecar serves its jobs and takes no new ones."""

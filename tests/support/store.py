@@ -6,6 +6,7 @@ import uuid
 from psycopg.types.json import Jsonb
 
 DEFAULTS = {"max_attempts": 3, "backoff": 1.0, "stale_timeout": 600.0}
+OMITTED = {"progress": None, "chunk_count": 0}  # from a claimed job, where they are empty
 
 
 def call(db, routine, request):
@@ -57,11 +58,8 @@ class Sidecar:
     def exchange(self, **parts):
         request = Jsonb({"sidecar": self.id, **parts})
         rows = self.db.rows("SELECT reply::json, payload FROM queuety_exchange(%s)", request)
-        (reply, _), *payloads = rows
-        jobs = [job for batch in reply.get("claim", {}).get("batches", ()) for job in batch["jobs"]]
-        for job, (_, payload) in zip(jobs, payloads, strict=True):
-            job["payload"] = payload
-        return reply
+        *jobs, (reply, _) = rows
+        return reply | {"claimed": [OMITTED | job | {"payload": payload} for job, payload in jobs]}
 
     def report(self, known=(), caught_up=True, **parts):
         report = {
@@ -79,10 +77,9 @@ class Sidecar:
             offer["lanes"] = [
                 {"handler": name, **offer["defaults"], **own} for name, own in handlers.items()
             ]
-        reply = self.exchange(
-            claim={"offers": [offer], "suspect_allowed": suspect_allowed, "promote": True}
-        )
-        return [job for batch in reply["claim"]["batches"] for job in batch["jobs"]]
+        claim = {"offers": [offer], "suspect_allowed": suspect_allowed}
+        jobs = self.exchange(promote=queues, claim=claim)["claimed"]
+        return sorted(jobs, key=lambda job: job["id"])
 
     def write(self, kind, job, **fields):
         """Returns None if it was written, and otherwise the lease's fate."""

@@ -81,8 +81,8 @@ class Sidecar:
     def claim(self, count=1, stale_timeout=600):
         defaults = {"max_attempts": 3, "stale_timeout": stale_timeout, "backoff": 1}
         offer = {"worker": "w", "count": count, "queues": ["default"], "defaults": defaults}
-        reply = self._exchange(claim={"offers": [offer], "suspect_allowed": True, "promote": True})
-        jobs = [job for batch in reply["claim"]["batches"] for job in batch["jobs"]]
+        claim = {"offers": [offer], "suspect_allowed": True}
+        *jobs, _ = self._exchange(promote=["default"], claim=claim)
         assert len(jobs) == count
         self.jobs += [{"id": job["id"], "lease": job["lease"]} for job in jobs]
 
@@ -110,9 +110,8 @@ class Sidecar:
 
     def _exchange(self, **request):
         body = json.dumps({"sidecar": self.id, **request})
-        return self._database.query("SELECT reply::json FROM queuety_exchange(%s)", body)[0][
-            "reply"
-        ]
+        rows = self._database.query("SELECT reply::json FROM queuety_exchange(%s)", body)
+        return [row["reply"] for row in rows]
 
 
 class RunningPod(Sidecar):

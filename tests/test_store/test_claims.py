@@ -1,5 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from random import Random
+
+import pytest
 
 from tests.support.database import Database
 from tests.support.store import Sidecar, age, call, insert
@@ -12,14 +15,13 @@ def ids(jobs):
 def test_jobs_go_by_priority_then_age_across_handlers(db, sidecar):
     low, old, young = insert(db, "a", priority=-1), insert(db, "b"), insert(db, "a")
     high = insert(db, "b", priority=5)
-    assert ids(sidecar.claim(3)) == [high, old, young]
-    assert ids(sidecar.claim(3)) == [low]
+    assert [ids(sidecar.claim()) for _ in range(4)] == [[high], [old], [young], [low]]
 
 
 def test_queues_go_in_order_of_preference(db, sidecar):
     second, first = insert(db, queue="b", priority=9), insert(db, queue="a")
     insert(db, queue="c")
-    assert ids(sidecar.claim(5, queues=["a", "b"])) == [first, second]
+    assert [ids(sidecar.claim(queues=["a", "b"])) for _ in range(3)] == [[first], [second], []]
 
 
 def test_a_worker_claims_only_handlers_that_it_has(db, sidecar):
@@ -68,6 +70,25 @@ def test_locked_jobs_are_passed_over(db, sidecar):
         assert ids(sidecar.claim(2)) == jobs[36:38]
 
 
+@pytest.mark.parametrize("handlers", ["a", "abc"])
+def test_a_claim_fills_its_slots_in_order_whatever_rivals_hold(db, sidecar, handlers):
+    random = Random(handlers)
+    for _ in range(40):
+        db.rows("DELETE FROM queuety_jobs")
+        priorities = {}
+        for priority in random.choices([-1, 0, 5], k=random.randrange(30)):
+            priorities[insert(db, random.choice(handlers), priority=priority)] = priority
+        held = random.sample(list(priorities), random.choice([0, len(priorities) // 2]))
+        free = sorted(priorities.keys() - held, key=lambda job: (-priorities[job], job))
+        count = random.randrange(1, 12)
+        with db.connect() as rival:
+            rival.execute("SELECT FROM queuety_jobs WHERE id = ANY (%s) FOR UPDATE", [held])
+            taken = ids(sidecar.claim(count, handlers={name: {} for name in handlers}))
+
+        assert sorted(map(priorities.get, taken)) == sorted(map(priorities.get, free[:count]))
+        assert held or set(taken) == set(free[:count])
+
+
 def test_rivals_never_share_a_job(db):
     db.rows("INSERT INTO queuety_jobs (handler) SELECT 'h' || n % 3 FROM generate_series(1, 600) n")
 
@@ -90,6 +111,15 @@ def test_a_pod_takes_one_suspect_at_a_time(db, sidecar):
     innocent = insert(db)
     assert sorted(ids(sidecar.claim(4))) == [suspects[0], innocent]
     assert sidecar.claim(4, suspect_allowed=False) == []
+
+
+def test_rivals_are_told_of_the_suspects_that_a_claim_locked_and_left(db, sidecar):
+    for _ in range(3):
+        insert(db, suspect=True)
+    with db.connect(autocommit=True) as rival:
+        rival.execute("LISTEN queuety_work")
+        assert len(sidecar.claim(3)) == 1
+        assert [note.payload for note in rival.notifies(timeout=10, stop_after=1)] == ["default"]
 
 
 def test_a_claim_of_large_payloads_is_bounded(db, sidecar):

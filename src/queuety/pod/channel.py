@@ -128,6 +128,7 @@ class Channel:
 
     def _serve(self, sock: socket.socket) -> None:
         parser = protocol.Parser[FromSidecar](FromSidecar, trusted=True)
+        buffer = memoryview(bytearray(READ_BYTES))  # recv() would map and unmap one for every read
         try:
             with self.lock:
                 self._socket = sock
@@ -135,9 +136,9 @@ class Channel:
             while not self._closed:
                 events = self._wait(sock, math.inf)
                 if events & ~select.POLLOUT:
-                    if not (data := sock.recv(READ_BYTES)):
+                    if not (size := sock.recv_into(buffer)):
                         return
-                    self._listener.received(list(parser.feed(data)))
+                    self._listener.received(list(parser.feed(bytes(buffer[:size]))))
                 if events & select.POLLOUT:
                     with self.lock:
                         self._write()

@@ -89,10 +89,9 @@ class Offer(Struct, omit_defaults=True):
     defaults: dict[str, Any] | None = None  # the settings of a worker that takes any handler
 
 
-class Claim(Struct, omit_defaults=True):
+class Claim(Struct):
     offers: list[Offer]
     suspect_allowed: bool
-    promote: bool = False  # also look for delayed jobs that are due
 
 
 class Request(Struct, omit_defaults=True):
@@ -103,33 +102,26 @@ class Request(Struct, omit_defaults=True):
     results: list[Result] = []
     failures: list[Failure] = []
     report: Report | None = None
+    promote: list[str] = []  # queues in which to look for delayed jobs that are due
     claim: Claim | None = None
 
 
 class Claimed(Struct, gc=False):
+    worker: str
+    queue: str
     id: int
     lease: str
     handler: str
     attempt: int
-    progress: Raw
-    chunk_count: int
     stale_timeout: float
+    progress: Raw = Raw(b"null")
+    chunk_count: int = 0
+    priority: int = 0
     timeout: float | None = None
     workflow_id: int | None = None
     trace: dict[str, str] | None = None
     suspect: bool = False
-    payload: Raw = Raw()  # it comes in a row of its own
-
-
-class Batch(Struct):
-    worker: str
-    queue: str
-    jobs: list[Claimed]
-
-
-class ClaimReply(Struct):
-    batches: list[Batch]
-    again_in: float | None = None  # seconds until more jobs are due
+    payload: Raw = Raw()  # it comes in a column of its own
 
 
 class Lost(Struct):
@@ -163,18 +155,22 @@ class ReportReply(Struct):
 class Reply(Struct):
     missed: dict[str, str]  # lease: its fate, which is "held" if only a row lock was in the way
     report: ReportReply | None = None
-    claim: ClaimReply | None = None
+    due_in: float | None = None  # seconds until the next delayed job is due
+    claimed: list[Claimed] = []
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Reply).decode
+_decode_reply = msgspec.json.Decoder(Reply).decode
+_decode_job = msgspec.json.Decoder(Claimed).decode
 
 
 async def exchange(session: Session, request: Request) -> Reply:
     rows = await session.query(b"SELECT * FROM queuety_exchange($1)", _encode(request))
-    reply = _decode(rows.get_value(0, 0) or b"")
-    if reply.claim:
-        jobs = (job for batch in reply.claim.batches for job in batch.jobs)
-        for row, job in enumerate(jobs, 1):
-            job.payload = Raw(rows.get_value(row, 1) or b"")
+    last = rows.ntuples - 1
+    reply = _decode_reply(rows.get_value(last, 0) or b"")
+    for row in range(last):
+        job = _decode_job(rows.get_value(row, 0) or b"")
+        job.payload = Raw(rows.get_value(row, 1) or b"")
+        reply.claimed.append(job)
+    reply.claimed.sort(key=lambda job: (-job.priority, job.id))  # they come in any order
     return reply

@@ -42,104 +42,88 @@ BEGIN
     RETURN names;
 END $$;
 
--- Leases up to `wanted` of a queue's first `horizon` jobs, and prints them as JSON objects, apart
--- from their payloads.
---
--- `lanes` are the worker's handlers with their settings. Each is a range of the ready index, so
--- jobs for other handlers cost nothing. Candidates are read without locks, and only those that are
--- taken get one. Suspects and heavy jobs are `special`: a call takes either them or the others.
-CREATE OR REPLACE FUNCTION queuety_lease(
-    sidecar uuid, worker_name text, queue_name text, lanes jsonb, horizon integer, wanted integer,
-    take_special boolean, suspect_allowed boolean,
-    OUT jobs text, OUT addresses tid[], OUT payload_bytes bigint, OUT taken integer,
-    OUT took_suspect boolean, OUT seen integer, OUT saw_special boolean
+-- How a queue's first `horizon` jobs fall to a worker's handlers, and how many there are. The
+-- shares are [{handler, priority, count}], in order. Each handler is a range of the ready index, so
+-- jobs for other handlers cost nothing.
+CREATE OR REPLACE FUNCTION queuety_shares(
+    queue_name text, lanes jsonb, horizon integer, suspect_allowed boolean,
+    OUT shares jsonb, OUT seen integer
 ) LANGUAGE plpgsql AS $$
-DECLARE
-    moment timestamptz := clock_timestamp();
 BEGIN
-    WITH candidates AS MATERIALIZED (
-        SELECT head.address, head.special, lane.*
-        FROM jsonb_to_recordset(lanes) AS lane (
-            handler text, max_attempts integer, stale_timeout float8, timeout float8, backoff float8
-        )
+    SELECT jsonb_agg(share), coalesce(sum(count), 0) INTO shares, seen FROM (
+        SELECT handler, priority, count(*) FROM (
+            SELECT lane.handler, head.* FROM jsonb_to_recordset(lanes) AS lane (handler text)
+            CROSS JOIN LATERAL (
+                SELECT priority, id FROM queuety_jobs
+                WHERE queue = queue_name AND handler = lane.handler
+                    AND status = 'pending' AND available_at <= checked_at
+                    AND (suspect_allowed OR NOT suspect)
+                ORDER BY priority DESC, id LIMIT horizon
+            ) AS head
+            ORDER BY priority DESC, id LIMIT horizon
+        ) AS first
+        GROUP BY handler, priority ORDER BY priority DESC, min(id)
+    ) AS share;
+END $$;
+
+-- Locks up to `wanted` jobs of those shares, past any that rivals hold. A share may name just its
+-- handler. `bytes` is about what their values will take in the reply.
+CREATE OR REPLACE FUNCTION queuety_lock_ready(
+    queue_name text, shares jsonb, wanted integer, suspect_allowed boolean,
+    OUT addresses tid[], OUT jobs integer, OUT suspects integer, OUT bytes bigint
+) LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT array_agg(address), count(*), count(*) FILTER (WHERE suspect), coalesce(sum(size), 0)
+    INTO addresses, jobs, suspects, bytes FROM (
+        SELECT free.*
+        FROM jsonb_to_recordset(shares) AS share (handler text, priority integer, count integer)
         CROSS JOIN LATERAL (
-            SELECT ctid AS address, id, priority,
-                suspect OR heavy_bytes IS NOT NULL
-                    OR coalesce(pg_column_size(heartbeat_data), 0) > 2000 AS special
+            SELECT ctid AS address, suspect, coalesce(
+                heavy_bytes,
+                CASE WHEN pg_column_compression(payload) IS NOT NULL THEN 65536 END,
+                pg_column_size(payload)
+            ) + coalesce(octet_length(heartbeat_data::text), 0) AS size
             FROM queuety_jobs
-            WHERE queue = queue_name AND handler = lane.handler
+            WHERE queue = queue_name AND handler = share.handler
+                AND priority <= coalesce(share.priority, 2147483647)
+                AND priority >= coalesce(share.priority, -2147483648)
                 AND status = 'pending' AND available_at <= checked_at
                 AND (suspect_allowed OR NOT suspect)
-            ORDER BY priority DESC, id LIMIT horizon
-        ) AS head
-        WHERE NOT EXISTS (SELECT FROM queuety_paused_queues WHERE queue = queue_name)
-        ORDER BY head.priority DESC, head.id LIMIT horizon
-    ), leased AS (
-        UPDATE queuety_jobs AS job SET
-            status = 'processing', lease = gen_random_uuid(), sidecar_id = sidecar,
-            worker = worker_name, attempts = job.attempts + 1,
-            reserved_at = moment, started_at = moment,
-            inherits_max_attempts = job.inherits_max_attempts OR job.max_attempts IS NULL,
-            max_attempts = CASE WHEN job.inherits_max_attempts OR job.max_attempts IS NULL
-                THEN chosen.max_attempts ELSE job.max_attempts END,
-            stale_timeout = coalesce((job.options -> 'stale_timeout')::float8, chosen.stale_timeout),
-            timeout = coalesce((job.options -> 'timeout')::float8, chosen.timeout),
-            backoff = coalesce((job.options -> 'backoff')::float8, chosen.backoff)
-        FROM (
-            SELECT candidates.* FROM candidates CROSS JOIN LATERAL (
-                -- "Pending" is spelled without `status`, so that no plan prefers a partial index.
-                SELECT FROM queuety_jobs
-                WHERE ctid = candidates.address AND lease IS NULL AND finished_at IS NULL
-                FOR NO KEY UPDATE SKIP LOCKED
-            ) AS locked
-            WHERE candidates.special = take_special LIMIT wanted
-        ) AS chosen
-        WHERE job.ctid = chosen.address
-        -- concat() passes over NULL, so what is NULL is left out. It is twice as fast as to_json().
-        RETURNING job.ctid AS address, job.suspect, concat(
-            '{"id":', job.id, ',"lease":"', job.lease, '","handler":', to_json(job.handler),
-            ',"attempt":', job.attempts, ',"stale_timeout":', job.stale_timeout,
-            ',"chunk_count":', job.chunk_count,
-            ',"progress":', coalesce(job.heartbeat_data::text, 'null'),
-            ',"timeout":' || job.timeout::text, ',"workflow_id":' || job.workflow_id::text,
-            ',"trace":' || (job.options ->> 'trace'),
-            CASE WHEN job.suspect THEN ',"suspect":true}' ELSE '}' END
-        ) AS printed, coalesce(job.heavy_bytes, CASE WHEN pg_column_compression(job.payload) IS NULL
-            THEN pg_column_size(job.payload) ELSE 65536 END) AS bytes
-    )
-    SELECT * INTO jobs, addresses, payload_bytes, taken, took_suspect, seen, saw_special FROM (
-        SELECT string_agg(printed, ','), array_agg(address), sum(bytes), count(*), bool_or(suspect)
-        FROM leased
-    ) AS result, (SELECT count(*), bool_or(special) FROM candidates) AS survey;
+            ORDER BY priority DESC, id LIMIT share.count FOR NO KEY UPDATE SKIP LOCKED
+        ) AS free
+        LIMIT wanted
+    ) AS locked;
 END $$;
 
 -- Fills the free slots of a pod's workers, with queues in order of preference:
--- {offers: [{worker, count, queues, lanes or defaults}], suspect_allowed, promote}.
-CREATE OR REPLACE FUNCTION queuety_claim(
-    sidecar uuid, request jsonb, OUT reply text, OUT addresses tid[]
-) LANGUAGE plpgsql AS $$
+-- {offers: [{worker, count, queues, lanes or defaults}], suspect_allowed}. `lanes` are a worker's
+-- handlers with their settings. A payload has a column to itself, so that nothing copies it.
+CREATE OR REPLACE FUNCTION queuety_claim(sidecar uuid, request jsonb)
+RETURNS TABLE (claimed text, payload jsonb) LANGUAGE plpgsql AS $$
 DECLARE
+    moment timestamptz := clock_timestamp();
     suspect_allowed boolean := request -> 'suspect_allowed';
-    room integer := 16777216;  -- for the reply, which the sidecar holds in memory
-    batches text;
-    again_at timestamptz;
+    room bigint := 16777216;  -- for the reply, which the sidecar holds in memory
     offer jsonb;
+    worker_name text;
     queue_name text;
+    opening text;
     lanes jsonb;
+    shares jsonb;
     wanted integer;
+    at_once integer;
     horizon integer;
-    special boolean;
-    specials_held boolean;
-    batch record;
+    seen integer;
+    locked record;
 BEGIN
     FOR o IN 0 .. jsonb_array_length(request -> 'offers') - 1 LOOP
         offer := request -> 'offers' -> o;
+        worker_name := offer ->> 'worker';
         wanted := offer -> 'count';
         FOR q IN 0 .. jsonb_array_length(offer -> 'queues') - 1 LOOP
             queue_name := offer -> 'queues' ->> q;
-            IF request ? 'promote' THEN
-                again_at := least(again_at, queuety_promote(queue_name));
-            END IF;
+            CONTINUE WHEN EXISTS (SELECT FROM queuety_paused_queues WHERE queue = queue_name);
+            opening := concat('{"worker":', offer -> 'worker', ',"queue":', offer -> 'queues' -> q);
             lanes := offer -> 'lanes';
             IF lanes IS NULL THEN
                 lanes := to_jsonb(ARRAY(
@@ -148,40 +132,64 @@ BEGIN
                 ));
             END IF;
 
-            horizon := least(wanted, 500);
-            special := false;
-            specials_held := false;
+            at_once := wanted;
+            horizon := wanted;
             WHILE wanted > 0 AND room > 0 LOOP
-                batch := queuety_lease(
-                    sidecar, offer ->> 'worker', queue_name, lanes, horizon,
-                    CASE WHEN special THEN 1 ELSE least(wanted, 500) END, special, suspect_allowed);
-                IF batch.taken > 0 THEN
-                    batches := concat(
-                        batches || ',', '{"worker":', offer -> 'worker',
-                        ',"queue":', offer -> 'queues' -> q, ',"jobs":[', batch.jobs, ']}');
-                    addresses := addresses || batch.addresses;
-                    wanted := wanted - batch.taken;
-                    room := room - octet_length(batch.jobs) - batch.payload_bytes;
-                    suspect_allowed := suspect_allowed AND NOT batch.took_suspect;
-                END IF;
-                -- The ordinary jobs, then the special ones singly, then past those of rivals.
-                IF special THEN
-                    special := batch.taken > 0 AND NOT batch.took_suspect;
-                    specials_held := batch.taken = 0;
-                ELSIF batch.saw_special AND NOT specials_held THEN
-                    special := true;
+                IF jsonb_array_length(lanes) = 1 THEN  -- there is nothing to share out
+                    shares := lanes;
+                    seen := 0;
                 ELSE
-                    EXIT WHEN batch.seen < horizon AND batch.taken < 500;
-                    horizon := horizon * 4 + 8;
-                    specials_held := false;
+                    SELECT * INTO shares, seen
+                    FROM queuety_shares(queue_name, lanes, horizon, suspect_allowed);
+                    EXIT WHEN seen = 0;
                 END IF;
+                locked := queuety_lock_ready(queue_name, shares, at_once, suspect_allowed);
+                IF locked.jobs > 1 AND (locked.suspects > 1 OR locked.bytes > room) THEN
+                    at_once := locked.jobs / 2;
+                    -- The others stay locked until the commit, so rivals must look again.
+                    PERFORM pg_notify('queuety_work', queue_name);
+                    CONTINUE;
+                END IF;
+
+                IF locked.jobs > 0 THEN
+                    RETURN QUERY UPDATE queuety_jobs AS j SET
+                        status = 'processing', lease = gen_random_uuid(), sidecar_id = sidecar,
+                        worker = worker_name, attempts = j.attempts + 1,
+                        reserved_at = moment, started_at = moment,
+                        inherits_max_attempts = j.inherits_max_attempts OR j.max_attempts IS NULL,
+                        max_attempts = CASE WHEN j.inherits_max_attempts OR j.max_attempts IS NULL
+                            THEN lane.max_attempts ELSE j.max_attempts END,
+                        stale_timeout = coalesce(
+                            (j.options -> 'stale_timeout')::float8, lane.stale_timeout),
+                        timeout = coalesce((j.options -> 'timeout')::float8, lane.timeout),
+                        backoff = coalesce((j.options -> 'backoff')::float8, lane.backoff)
+                    FROM jsonb_to_recordset(lanes) AS lane (
+                        handler text, max_attempts integer, stale_timeout float8, timeout float8,
+                        backoff float8
+                    )
+                    WHERE j.ctid = ANY (locked.addresses) AND lane.handler = j.handler
+                    -- concat() leaves out what is NULL, and is twice as fast as to_json().
+                    RETURNING concat(
+                        opening, ',"id":', j.id, ',"lease":"', j.lease,
+                        '","handler":', to_json(j.handler), ',"attempt":', j.attempts,
+                        ',"stale_timeout":', j.stale_timeout, ',"timeout":' || j.timeout::text,
+                        ',"priority":' || nullif(j.priority, 0)::text,
+                        ',"chunk_count":' || nullif(j.chunk_count, 0)::text,
+                        ',"progress":' || j.heartbeat_data::text,
+                        ',"workflow_id":' || j.workflow_id::text,
+                        ',"trace":' || (j.options ->> 'trace'),
+                        CASE WHEN j.suspect THEN ',"suspect":true}' ELSE '}' END
+                    ), j.payload;
+                END IF;
+                wanted := wanted - locked.jobs;
+                room := room - locked.bytes;
+                suspect_allowed := suspect_allowed AND locked.suspects = 0;
+                IF locked.jobs < at_once THEN  -- the queue has run dry, or rivals hold its head
+                    EXIT WHEN seen < horizon;
+                    horizon := horizon * 4;
+                END IF;
+                at_once := wanted;
             END LOOP;
         END LOOP;
     END LOOP;
-    IF room <= 0 THEN
-        again_at := clock_timestamp();
-    END IF;
-    reply := concat(
-        '{"batches":[', batches, ']',
-        ',"again_in":' || extract(epoch FROM again_at - clock_timestamp())::text, '}');
 END $$;

@@ -81,8 +81,7 @@ BEGIN
     );
 END $$;
 
--- The first row has the reply, and each further one the payload of a claimed job, in order. Inside
--- the reply, a payload would be copied some twenty times on its way out.
+-- It returns a row for each claimed job, and then one with the rest of the reply.
 -- The settings pin every plan to index lookups, so stale statistics cannot slow a pod down.
 CREATE OR REPLACE FUNCTION queuety_exchange(request jsonb) RETURNS TABLE (reply text, payload jsonb)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
@@ -94,9 +93,7 @@ DECLARE
     written uuid[];
     missed jsonb := '{}';  -- {lease: fate}
     report json;
-    claim record;
-    claimed text;
-    addresses tid[];
+    due_in float8;
 BEGIN
     IF request ? 'report' THEN
         PERFORM queuety_touch_pulse();
@@ -131,15 +128,14 @@ BEGIN
             UNION SELECT jsonb_array_elements_text(request #> '{report,delayed}')::uuid
         ));
     END IF;
+    IF request ? 'promote' THEN
+        SELECT extract(epoch FROM min(queuety_promote(queue)) - clock_timestamp()) INTO due_in
+        FROM jsonb_array_elements_text(request -> 'promote') AS queue;
+    END IF;
     IF request ? 'claim' THEN
-        claim := queuety_claim(sidecar, request -> 'claim');
-        claimed := ',"claim":' || claim.reply;
-        addresses := claim.addresses;
+        RETURN QUERY SELECT * FROM queuety_claim(sidecar, request -> 'claim');
     END IF;
-    reply := concat('{"missed":', missed, ',"report":' || report::text, claimed, '}');
+    reply := concat(
+        '{"missed":', missed, ',"report":' || report::text, ',"due_in":' || due_in::text, '}');
     RETURN NEXT;
-    IF addresses IS NOT NULL THEN
-        RETURN QUERY SELECT NULL::text, job.payload FROM unnest(addresses) AS address
-        CROSS JOIN LATERAL (SELECT j.payload FROM queuety_jobs AS j WHERE ctid = address OFFSET 0) AS job;
-    END IF;
 END $$;
