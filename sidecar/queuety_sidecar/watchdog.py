@@ -106,7 +106,12 @@ class Watchdog:
             worker.retired = True
             worker.drain_at = min(worker.drain_at, now + supervisor.patience)
             supervisor.send(p.Replace(worker.name))
-        if worker.retired and overdue == len(worker.running):
+        # Until its outcomes are committed, it must be there to repeat them to a new sidecar.
+        if (
+            worker.retired
+            and overdue == len(worker.running)
+            and all(lease.owner is not worker for lease in self._leases.held.values())
+        ):
             supervisor.send(p.Kill(worker.name))
 
     def _check_lease(self, lease: Lease, now: float) -> None:

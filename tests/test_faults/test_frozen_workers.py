@@ -47,6 +47,22 @@ def test_a_replaced_process_lives_as_long_as_its_healthy_job(app, db, worker, cu
     until(lambda: not psutil.pid_exists(old))
 
 
+def test_a_replaced_process_keeps_its_results_until_they_are_committed(
+    app, db, worker, proxy, cues, gate
+):
+    pod = worker(proxy.dsn, concurrency=2).pod
+    healthy = app.dispatch("gated", cues)
+    old = db.progress(healthy, "pid")
+    db.reach(app.dispatch("reads_a_silent_socket", stale_timeout=1), "completed")
+    proxy.refuse()
+    gate.touch()
+    throughout(1, lambda: psutil.pid_exists(old))
+    pod.crash_sidecar()
+    proxy.restore()
+    assert (db.reach(healthy, "completed").result, db.causes(healthy)) == ({"pid": old}, [])
+    until(lambda: not psutil.pid_exists(old))
+
+
 def test_a_hang_inside_keepalive_goes_stale_once_its_time_is_up(app, db, worker, cues, gate):
     worker(stale_timeout=1)
     gate.touch()
