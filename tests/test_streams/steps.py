@@ -83,7 +83,13 @@ class ReadsProgress(FailsOnce):
         return Heartbeat.last_progress()["streaming_chunks"]
 
 
+class MissesItsOwnKey(FailsOnce):
+    def start(self, existing_chunks):
+        return Heartbeat.last_progress().get("processed", 0)
+
+
 app.handler(FailsOnce, name="reads_nothing")
+app.handler(MissesItsOwnKey, name="misses_its_own_key")
 app.handler(ReadsChunks, name="reads_chunks")
 app.handler(ReadsProgress, name="reads_progress")
 app.handler(FailsOnce, name="forced_to_resume", resume=True)

@@ -32,6 +32,7 @@ def test_a_retry_continues_only_if_the_step_looked_back_or_is_told_to(app, db, w
         "reads_nothing": NEW,
         "reads_chunks": OLD + NEW[3:],
         "reads_progress": OLD + NEW[3:],
+        "misses_its_own_key": NEW,
         "forced_to_resume": OLD + NEW,
         "forced_to_restart": NEW,
     }.items():

@@ -16,10 +16,28 @@ ATTEMPT_VARIABLE = "QUEUETY_ATTEMPT"
 """JOB_ID:LEASE for `queuety beat`, or "none" where there is no real attempt."""
 
 
+class _Consulted(dict[str, Any]):
+    """A stream's progress, which notes the keys that its reader asks for."""
+
+    asked: set[object]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.asked.add(key)
+        return super().get(key, default)
+
+    def __getitem__(self, key: str) -> Any:
+        self.asked.add(key)
+        return super().__getitem__(key)
+
+    def __contains__(self, key: object) -> bool:
+        self.asked.add(key)
+        return super().__contains__(key)
+
+
 class Context(ABC):
     """One attempt at a job: a real one, or a rehearsal in a unit test."""
 
-    progress_read = False
+    _keys_asked: set[object] | None = None  # None until the progress is read
     interruption: Reason | None = None
 
     def __init__(self, job_id: int, inherited: bytes | msgspec.Raw) -> None:
@@ -27,8 +45,20 @@ class Context(ABC):
         self._inherited = inherited
 
     def last_progress(self) -> dict[str, Any]:
-        self.progress_read = True
-        return msgspec.json.decode(self._inherited) or {}
+        if self._keys_asked is None:
+            self._keys_asked = set()
+        progress = msgspec.json.decode(self._inherited) or {}
+        if "streaming_chunks" in progress:
+            progress = _Consulted(progress)
+            progress.asked = self._keys_asked
+        return progress
+
+    @property
+    def progress_read(self) -> bool:
+        """Not if the handler looked only for keys of its own that a chunk has since replaced."""
+        if not self._keys_asked:
+            return self._keys_asked is not None
+        return not self._keys_asked.isdisjoint(msgspec.json.decode(self._inherited))
 
     @abstractmethod
     def beat(self, progress: object = None) -> None: ...
