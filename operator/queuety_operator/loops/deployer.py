@@ -70,7 +70,7 @@ class Deployer:
         return self._settle(_Inputs.of(worker, applied, replicas), None)
 
     async def scale(self, worker: Worker, replicas: int) -> None:
-        """While a new template is refused, the last good one still follows the load."""
+        """While a new template is refused, the last good one is still scaled."""
         deployments, key = self._context.cache.deployments, worker.key
         current = deployments.one(key)
         if not current or not plan.is_intact(worker, current) or current.spec.replicas == replicas:

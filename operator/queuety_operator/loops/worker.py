@@ -135,7 +135,9 @@ class WorkerLoop:
         if self._blueprint:
             await self._deployer.ensure(worker, self._blueprint, wanted)
         if self._template_problem or self._deployer.problem:
-            await self._deployer.scale(worker, wanted)
+            # The load is that of the new spec's queues and slots, which says little of idleness.
+            least = current if worker.spec.autoscaling else 0
+            await self._deployer.scale(worker, max(wanted, least))
 
     def _replicas(self, worker: Worker) -> tuple[int, int]:
         deployment = self._context.cache.deployments.one(self._key)

@@ -21,9 +21,8 @@ def build(worker: Worker, blueprint: Blueprint, replicas: int) -> Manifest:
         "spec": {
             "replicas": replicas,
             "selector": {"matchLabels": {WORKER_LABEL: meta.name}},
-            # Recreate would run nothing until the last old job had finished, and any unavailable
-            # share would drain working pods for a revision that cannot start.
-            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}},
+            # Recreate would run nothing until the last old job had finished.
+            "strategy": {"type": "RollingUpdate"},
             # Code that dies on import is ready for a moment, and must not replace code that works.
             "minReadySeconds": 3,
             "revisionHistoryLimit": 2,

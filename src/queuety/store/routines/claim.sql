@@ -67,7 +67,7 @@ BEGIN
 END $$;
 
 -- Locks up to `wanted` jobs of those shares, past any that rivals hold. A share may name just its
--- handler. `bytes` is about what their values will take in the reply.
+-- handler. `bytes` is about what their values take in the reply, and errs high for compressed ones.
 CREATE OR REPLACE FUNCTION queuety_lock_ready(
     queue_name text, shares jsonb, wanted integer, suspect_allowed boolean,
     OUT addresses tid[], OUT jobs integer, OUT suspects integer, OUT bytes bigint
@@ -82,7 +82,10 @@ BEGIN
                 heavy_bytes,
                 CASE WHEN pg_column_compression(payload) IS NOT NULL THEN 65536 END,
                 pg_column_size(payload)
-            ) + coalesce(octet_length(heartbeat_data::text), 0) AS size
+            ) + coalesce(
+                CASE WHEN pg_column_compression(heartbeat_data) IS NOT NULL THEN 1048576 END,
+                pg_column_size(heartbeat_data), 0
+            ) AS size
             FROM queuety_jobs
             WHERE queue = queue_name AND handler = share.handler
                 AND priority <= coalesce(share.priority, 2147483647)
