@@ -56,7 +56,12 @@ def test_a_stream_continues_or_starts_over_as_in_production():
 def test_the_apps_settings_apply():
     app = Queuety()
     app.handler(forgetful, resume=True)
-    assert testing.run(forgetful, chunks=["old"], app=app).chunks == ["old", "new"]
+    assert testing.run("forgetful", chunks=["old"], app=app).chunks == ["old", "new"]
+
+
+def test_a_decorator_that_hides_a_stream_is_named():
+    with pytest.raises(InvalidValue, match="any decorator around it"):
+        testing.run(lambda state: Resumable().stream(state))
 
 
 def test_errors_and_bad_values_surface():

@@ -1,7 +1,7 @@
 """What the client reads."""
 
 from datetime import datetime
-from typing import Any, Literal, NewType
+from typing import Any, Literal, NewType, get_args
 
 from msgspec import Struct
 
@@ -36,6 +36,10 @@ class WorkflowRun(Struct, frozen=True, tag="workflow", tag_field="kind"):
     step: int  # the index of the current step, or of the last one that ran
     job_id: int  # that step's job
     error_message: str | None
+
+
+JOB_STATUSES = get_args(Job.__annotations__["status"])
+WORKFLOW_STATUSES = get_args(WorkflowRun.__annotations__["status"])
 
 
 class Chunk(Struct, frozen=True, gc=False):

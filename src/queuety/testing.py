@@ -44,7 +44,7 @@ class Outcome:
 
 
 def run(
-    handler: HandlerLike[State],
+    handler: str | HandlerLike[State],
     state: State | dict[str, Any] | None = None,
     **scenario: Unpack[Scenario],
 ) -> Outcome:
@@ -56,7 +56,7 @@ def run(
 
 
 async def arun(
-    handler: HandlerLike[State],
+    handler: str | HandlerLike[State],
     state: State | dict[str, Any] | None = None,
     **scenario: Unpack[Scenario],
 ) -> Outcome:
@@ -73,7 +73,7 @@ class _Rehearsal(Context):
     def __init__(self, target: object, scenario: Scenario) -> None:
         options.refuse_unknown(scenario, Scenario.__optional_keys__, "testing.run")
         registered = scenario["app"].handlers.values() if "app" in scenario else ()
-        known = next((one for one in registered if one.target == target), None)
+        known = next((one for one in registered if target in (one.target, one.name)), None)
         self.handler = known or Handler(target, {})
         self._interrupt_at = scenario.get("interrupt_at")
         if self._interrupt_at is not None:

@@ -48,9 +48,10 @@ def test_a_worker_container_dispatches_through_its_sidecar(db, site, cli):
     ("saved", "flags"),
     [
         (LINES.replace("\n", "\r\n").rstrip().encode("utf-8-sig"), []),
+        (LINES.encode("utf-8-sig"), ["--encoding=utf-8"]),
         (LINES.replace("\n", "\r\n").encode("utf-16"), ["--encoding=utf-16"]),
     ],
-    ids=["notepad", "powershell"],
+    ids=["notepad", "notepad, named", "powershell"],
 )
 def test_a_file_as_windows_saves_it(db, cli, tmp_path, saved, flags):
     (tmp_path / "jobs").write_bytes(saved)

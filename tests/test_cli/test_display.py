@@ -3,7 +3,7 @@
 import click
 import pytest
 
-from queuety.cli.shared import Duration
+from queuety.cli.parameters import Duration
 from queuety.display import text
 from queuety.display.progress import Meter, measure
 from queuety.store.history import Summary

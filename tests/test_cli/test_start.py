@@ -37,7 +37,7 @@ def test_the_help_lists_every_command_and_loads_nothing_heavy():
 def test_the_runtime_loads_no_other_command(command):
     _, modules = loaded_by(command, "--help")
     ours = {name for name in modules if name.startswith(("queuety.cli.", "queuety.display"))}
-    assert ours == {"queuety.cli.runtime", "queuety.cli.parameters"}
+    assert ours == {"queuety.cli.runtime", "queuety.cli.parameters", "queuety.cli.settings"}
 
 
 def test_a_beat_loads_nothing_heavy():

@@ -41,8 +41,8 @@ def test_an_error_inside_the_module_shows_where(db, tmp_path):
     ("settings", "message"),
     [
         ({}, "set QUEUETY_DATABASE_URL, or QUEUETY_SOCKET"),
-        ({"stale_timeout": "10m"}, "QUEUETY_STALE_TIMEOUT"),
-        ({"stale_timeout": "nan"}, "between 0.5 seconds and"),
+        ({"stale_timeout": "soon"}, "QUEUETY_STALE_TIMEOUT"),
+        ({"stale_timeout": "0.1s"}, "between 0.5 seconds and"),
         ({"concurrency": 0}, "QUEUETY_CONCURRENCY"),
         ({"queues": "a,,b"}, "a queue's name must be"),
         ({"database_url": "mysql://db"}, "the database URL is malformed"),

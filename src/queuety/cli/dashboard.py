@@ -2,7 +2,7 @@
 
 import click
 
-from queuety.cli.parameters import database_url, variable
+from queuety.cli.settings import database_url, variable
 from queuety.errors import ConfigurationError
 
 TOKEN_VARIABLE = "QUEUETY_DASHBOARD_TOKEN"

@@ -2,16 +2,15 @@
 
 import click
 
-from queuety.cli.parameters import database_url
+from queuety.cli import shared
 
 
 @click.command()
 def migrate() -> None:
     """Create or upgrade the schema in QUEUETY_DATABASE_URL."""
     from queuety.store import schema
-    from queuety.store.session import run
 
-    applied = run(database_url(), schema.migrate)
+    applied = shared.on_database(schema.migrate)
     state = f"Applied {applied} migration(s); the" if applied else "Nothing to do: the"
     click.echo(f"{state} schema is at version {schema.latest_version()}.")
 
@@ -19,7 +18,6 @@ def migrate() -> None:
 @click.command()
 def recover() -> None:
     """Requeue dead jobs now, as the operator and the sidecars do by themselves."""
-    from queuety.store.session import run
     from queuety.store.sweep import recover
 
     def waiting(seconds: float) -> None:
@@ -28,5 +26,5 @@ def recover() -> None:
             err=True,
         )
 
-    requeued = run(database_url(), lambda session: recover(session, waiting))
+    requeued = shared.on_database(lambda session: recover(session, waiting))
     click.echo(f"Recovered {len(requeued)} job(s).")

@@ -5,17 +5,21 @@ import sys
 
 import click
 
-from queuety.cli import shared
+from queuety.cli import parameters, shared
 from queuety.display import text
 from queuety.records import Chunk, Reset
 
 
 @click.command()
-@click.argument("ids", metavar="[ID]...", type=shared.ID, nargs=-1)
-@shared.queue_option
-@shared.handler_option
+@click.argument("ids", metavar="[ID]...", type=parameters.ID, nargs=-1)
+@parameters.queue_option
+@parameters.handler_option
 @click.option(
-    "--interval", type=shared.Duration(0.1), default="1s", show_default=True, help="Between reads."
+    "--interval",
+    type=parameters.Duration(0.1),
+    default="1s",
+    show_default=True,
+    help="Between reads.",
 )
 @click.option("--once", is_flag=True, help="Print one reading and stop.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each reading.")
@@ -32,7 +36,7 @@ def watch(
 
     if ids and any(filters.values()):
         raise click.UsageError("give either ids or filters, not both")
-    watcher = Watch(ids, shared.job_filter(**filters), as_json)
+    watcher = Watch(ids, parameters.job_filter(**filters), as_json)
     try:
         if not shared.on_database(lambda session: watcher.run(session, interval, once)):
             sys.exit(shared.EXIT_JOB_FAILED)
@@ -42,7 +46,7 @@ def watch(
 
 
 @click.command()
-@click.argument("id", type=shared.ID)
+@click.argument("id", type=parameters.ID)
 @click.option("--raw", is_flag=True, help="Print the chunks exactly, control characters too.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each event.")
 def follow(id: int, raw: bool, as_json: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from queuety.cli.parameters import worker_settings
+from queuety.cli.settings import worker_settings
 
 
 @click.command()

@@ -13,7 +13,7 @@ _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "nul
 def parse(source: str, where: str) -> dict[str, Any]:
     try:
         # Unlike faster parsers it keeps a huge integer exact.
-        value = json.loads(source)
+        value = json.loads(source.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise InvalidValue(
             f"{where} is not valid JSON: {error.msg} at character {error.pos + 1}"

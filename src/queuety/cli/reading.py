@@ -4,16 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from queuety.cli import shared
+from queuety.cli import parameters, shared
 from queuety.display import text
 from queuety.errors import NotFound
+from queuety.records import JOB_STATUSES
 
 if TYPE_CHECKING:
     from queuety.store.session import Session
 
 
 @click.command()
-@shared.json_option
+@parameters.json_option
 def status(as_json: bool) -> None:
     """Show each queue's jobs, wait and workers.
 
@@ -45,14 +46,14 @@ def status(as_json: bool) -> None:
 
 
 @click.command()
-@shared.filter_options(shared.STATUSES)
+@parameters.filter_options(JOB_STATUSES)
 @click.option(
     "-n",
     "--limit",
     type=click.IntRange(0),
     help="At most this many; 0 lists all. [default: 50, or all with --json]",
 )
-@shared.json_option
+@parameters.json_option
 def jobs(limit: int | None, as_json: bool, **filters: Any) -> None:
     """List jobs, newest first.
 
@@ -68,7 +69,7 @@ def jobs(limit: int | None, as_json: bool, **filters: Any) -> None:
     most = (None if as_json else 50) if limit is None else limit or None
 
     async def read(session: "Session") -> None:
-        found = await listing.find_all(session, shared.job_filter(**filters), most)
+        found = await listing.find_all(session, parameters.job_filter(**filters), most)
         if as_json:
             separator = "\n"
             click.echo("[", nl=False)
@@ -89,8 +90,8 @@ def jobs(limit: int | None, as_json: bool, **filters: Any) -> None:
 
 
 @click.command()
-@click.argument("id", type=shared.ID)
-@shared.json_option
+@click.argument("id", type=parameters.ID)
+@parameters.json_option
 def show(id: int, as_json: bool) -> None:
     """Show how far a job is, and why it ran again.
 

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from queuety import logs, options, protocol
-from queuety.cli.parameters import job_settings, setting, variable, worker_settings
+from queuety.cli.settings import job_settings, setting, variable, worker_settings
 from queuety.errors import ConfigurationError, Unavailable
 from queuety.pod import guest
 
@@ -92,9 +92,10 @@ def _sidecar_socket() -> Iterator[tuple[str, int | None]]:
     if socket := variable("QUEUETY_SOCKET"):
         yield socket, None
         return
-    if not variable("QUEUETY_DATABASE_URL"):
+    if not (variable("QUEUETY_DATABASE_URL") or variable("QUEUETY_DATABASE_DIR")):
         raise ConfigurationError(
-            "set QUEUETY_DATABASE_URL, or QUEUETY_SOCKET to use a running `queuety sidecar`"
+            "set QUEUETY_DATABASE_URL, or QUEUETY_SOCKET to use a running `queuety sidecar`; "
+            "a DSN that is given to Queuety() serves only its client calls"
         )
     # Not under TMPDIR, which may be too long for a socket's path.
     with tempfile.TemporaryDirectory(prefix="queuety-", dir="/tmp") as folder:

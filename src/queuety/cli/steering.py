@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from queuety.cli import shared
+from queuety.cli import parameters, shared
 from queuety.cli.parameters import F
 from queuety.display import text
 
@@ -26,11 +26,11 @@ _USUAL = {
 def _targets(action: "Action", *also: str) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for parameter in (
-            shared.json_option,
+            parameters.json_option,
             click.option("--dry-run", is_flag=True, help="Only print the ids that a filter finds."),
             click.option("--all", "everything", is_flag=True, help="Filter by status alone."),
-            shared.filter_options((*_USUAL[action], *also), _USUAL[action]),
-            click.argument("ids", metavar="[ID]...", type=shared.ID, nargs=-1),
+            parameters.filter_options((*_USUAL[action], *also), _USUAL[action]),
+            click.argument("ids", metavar="[ID]...", type=parameters.ID, nargs=-1),
         ):
             command = parameter(command)
         return command
@@ -85,7 +85,7 @@ def delete(yes: bool, **given: Any) -> None:
 
 
 @click.command()
-@click.argument("queues", metavar="QUEUE...", type=shared.Name(), nargs=-1, required=True)
+@click.argument("queues", metavar="QUEUE...", type=parameters.Name(), nargs=-1, required=True)
 def pause(queues: tuple[str, ...]) -> None:
     """Stop claims from a queue. Its running jobs go on."""
     with shared.client() as app:
@@ -95,7 +95,7 @@ def pause(queues: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("queues", metavar="QUEUE...", type=shared.Name(), nargs=-1, required=True)
+@click.argument("queues", metavar="QUEUE...", type=parameters.Name(), nargs=-1, required=True)
 def resume(queues: tuple[str, ...]) -> None:
     """Let workers claim from a paused queue again."""
     with shared.client() as app:
@@ -105,9 +105,9 @@ def resume(queues: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("duration", type=shared.Duration(bare_seconds=False), required=False)
+@click.argument("duration", type=parameters.Duration(bare_seconds=False), required=False)
 @click.option("-y", "--yes", is_flag=True, help="Shorten the period without asking.")
-@shared.json_option
+@parameters.json_option
 def retention(duration: float | None, yes: bool, as_json: bool) -> None:
     """Show or set how long finished jobs are kept.
 
@@ -146,7 +146,9 @@ def _steer(
     wanted = None
     targets = list(dict.fromkeys(ids))
     if filtered:
-        wanted = shared.job_filter(**filters | {"statuses": filters["statuses"] or _USUAL[action]})
+        wanted = parameters.job_filter(
+            **filters | {"statuses": filters["statuses"] or _USUAL[action]}
+        )
         matching = wanted
         # Oldest first, which is the order in which retried jobs would have run.
         targets = shared.on_database(lambda s: listing.find_all(s, matching)).ids[::-1]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
-from typing import cast, get_args
+from typing import cast
 
 import msgspec
 from aiohttp import web
@@ -14,7 +14,7 @@ from queuety.dashboard.census import Census
 from queuety.dashboard.rendering import render
 from queuety.display import explanations, text
 from queuety.errors import InvalidValue, NotFound
-from queuety.records import Job, WorkflowRun
+from queuety.records import JOB_STATUSES, WORKFLOW_STATUSES
 from queuety.store import history, listing, overview, steering
 from queuety.store.credentials import Credentials
 from queuety.store.session import Session
@@ -22,8 +22,6 @@ from queuety.store.session import Session
 PAGE_SIZE = 50
 MOST_RUNNING = 25
 
-JOB_STATUSES = get_args(Job.__annotations__["status"])
-WORKFLOW_STATUSES = get_args(WorkflowRun.__annotations__["status"])
 _ID = r"{id:\d{1,18}}"
 
 

@@ -73,7 +73,14 @@ async def call(handler: Handler, state: object) -> object:
     result = handler.start(handler.instance(), state)
     if handler.is_async:
         return await result
-    return result if result is None or type(result) is dict else await _settle(result, handler)
+    if result is None or type(result) is dict:
+        return result
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise InvalidValue(
+            f"{handler.name} returned a generator; to be a stream it must yield, and so must any "
+            "decorator around it"
+        )
+    return await _settle(result, handler)
 
 
 async def stream(handler: Handler, state: object, context: Context, store: ChunkStore) -> object:

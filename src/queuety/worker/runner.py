@@ -42,6 +42,9 @@ class Runner(Link):
         super().__init__(
             settings.socket, p.Hello(p.VERSION, name, settings.queues, offered, defaults)
         )
+        named = {one.config["queue"] for one in handlers.values() if "queue" in one.config}
+        if unserved := sorted(named.difference(settings.queues)):
+            log.info("some handlers name queues that are not in --queues: %s", ", ".join(unserved))
         self._handlers = handlers
         self._concurrency = settings.concurrency
         self._loop = asyncio.get_running_loop()

@@ -193,6 +193,7 @@ class Supervisor(Link):
         """Ctrl-C drains, and a second one hands off at once."""
         if self._handoff_at == math.inf:
             self._drain()
+            log.info("press Ctrl-C again to hand them off now")
         else:
             self._drain(0)
 
