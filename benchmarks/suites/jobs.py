@@ -84,8 +84,13 @@ async def behind(contestant, scale, *, column, value):
     await contestant.warm_up(["noop"], concurrency=100)
     groups = [("noop", 0, [small(number) for number in range(scaled(10_000, scale))])]
 
+    async def after_a_vacuum():
+        """Or each drain would be slowed by the dead rows of those before it."""
+        contestant.db.rows("VACUUM queuety_jobs")
+        return (await drain(contestant, groups, PATIENCE))["rate"]
+
     async def rates():
-        return [(await drain(contestant, groups, PATIENCE))["rate"] for _ in range(3)]
+        return [await after_a_vacuum() for _ in range(3)]
 
     before = await rates()
     columns = {"handler": "'noop'", column: value}
