@@ -136,7 +136,7 @@ def test_results_that_cannot_be_stored_yet_wait_in_their_sender(app, db, site, p
         throughout(2, lambda: not sends[11].done())  # the sidecar holds about 32 MiB
         proxy.restore()
         await_count(db, "completed", len(jobs), 90)
-    assert peak_mib(pod.sidecar.children()[0]) < SIDECAR_MIB
+    assert peak_mib(pod.sidecar.children()[0]) < 200  # and no failed request is kept
 
 
 def test_the_clients_own_limits(app, db):

@@ -4,6 +4,7 @@ psycopg's cursors cost as much as a short statement does, and cancelling one wai
 """
 
 import contextlib
+import traceback
 from collections.abc import Iterator, Sequence
 from time import monotonic
 from typing import Any
@@ -46,6 +47,8 @@ class Wire:
                 return cls(psycopg.connect(conninfo))
             return cls(await psycopg.AsyncConnection.connect(conninfo))
         except (psycopg.Error, UnicodeError) as error:  # the latter for a host such as a..b
+            # psycopg's frames and errors form a cycle, which would keep the callers' requests.
+            traceback.clear_frames(error.__traceback__)
             raise NotSent(f"cannot connect to PostgreSQL: {_first_line(str(error))}") from None
 
     async def execute(
