@@ -1,6 +1,7 @@
 """A terminating pod claims nothing more, and finishes its jobs or hands them off uncharged."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -32,9 +33,12 @@ def test_an_idle_pod_exits_within_two_seconds(site, took):
     pod = site.jobs.assert_ran_once(site.dispatch("quick"))["pod"]
     site.ready(1)
 
-    site.change(replicas=0)
-    eventually(lambda: site.pods[pod].terminating, "the pod to terminate")
-    site.kube.kubectl("logs", pod, "-c", "sidecar", "--follow")  # ends with the last container
+    # A program in the last container ends with it, well before the kubelet reports that.
+    with ThreadPoolExecutor() as pool:
+        witness = pool.submit(site.shell, pod, "sidecar", "touch /run/queuety/seen; sleep 60")
+        site.shell(pod, "sidecar", "until test -e /run/queuety/seen; do sleep 0.05; done")
+        site.change(replicas=0)
+        assert witness.exception() is not None
     ended_at = time.time()
     site.gone(pod)
 
