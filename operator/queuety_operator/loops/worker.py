@@ -95,6 +95,10 @@ class WorkerLoop:
             self._database.recount()
 
     @property
+    def _deploy_problem(self) -> Problem | None:
+        return self._template_problem or self._deployer.problem
+
+    @property
     def _database_problem(self) -> Problem | None:
         return self._database.problem if self._database else self._secret_problem
 
@@ -134,7 +138,7 @@ class WorkerLoop:
             await self._mark_pods(worker, shrinking=wanted < current)
         if self._blueprint:
             await self._deployer.ensure(worker, self._blueprint, wanted)
-        if self._template_problem or self._deployer.problem:
+        if self._deploy_problem:
             # The load is that of the new spec's queues and slots, which says little of idleness.
             least = current if worker.spec.autoscaling else 0
             await self._deployer.scale(worker, max(wanted, least))
@@ -164,15 +168,14 @@ class WorkerLoop:
     async def _report(self, worker: Worker) -> float:
         """Returns when a write that is being held back falls due."""
         api, cache = self._context.api, self._context.cache
-        deploy_problem = self._template_problem or self._deployer.problem
-        if not deploy_problem and not self._database_problem and self._tenant.load is None:
+        if not self._deploy_problem and not self._database_problem and self._tenant.load is None:
             return float("inf")  # the database's first answer wakes this loop
         seen = status.Snapshot(
             worker=worker,
             deployment=cache.deployments.one(self._key),
             pods=cache.pods.all(self._key),
             jobs=self._tenant.jobs or worker.status.jobs,
-            deploy_problem=deploy_problem,
+            deploy_problem=self._deploy_problem,
             database_problem=self._database_problem,
             now=datetime.now(UTC),
         )

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from queuety import Queuety
-from queuety.cli import parameters, payloads, shared
-from queuety.cli.parameters import Duration
+from queuety.cli import payloads, shared
+from queuety.cli.parameters import Duration, Name
 from queuety.display import text
 from queuety.errors import InvalidValue
 from queuety.records import Job
@@ -26,7 +26,7 @@ def _moment(_context: click.Context, _option: click.Parameter, given: str | None
 
 
 @click.command()
-@click.argument("handler", type=parameters.Name())
+@click.argument("handler", type=Name())
 @click.argument("payload", metavar="[JSON|-]", required=False)
 @click.option(
     "-f",
@@ -35,7 +35,7 @@ def _moment(_context: click.Context, _option: click.Parameter, given: str | None
     help="A JSON Lines file with one payload on each line.",
 )
 @click.option("--encoding", default="utf-8-sig", help="Of the lines. [default: UTF-8]")
-@click.option("-q", "--queue", type=parameters.Name(), help="Where it waits. [default: default]")
+@click.option("-q", "--queue", type=Name(), help="Where it waits. [default: default]")
 @click.option("--priority", type=int, help="Higher runs first. [default: 0]")
 @click.option("--delay", type=Duration(), help="Wait this long before it may run.")
 @click.option("--run-at", callback=_moment, metavar="TIME", help="Or until this ISO 8601 time.")

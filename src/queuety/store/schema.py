@@ -1,5 +1,6 @@
 """Numbered, forward-only migrations. The routines are replaced whenever one is applied."""
 
+from functools import cache
 from importlib.resources import files
 
 from queuety.errors import SchemaError
@@ -34,6 +35,7 @@ def _scripts(folder: str) -> list[bytes]:
     return [file.read_bytes() for file in entries if file.name.endswith(".sql")]
 
 
+@cache
 def latest_version() -> int:
     return len(_scripts("migrations"))
 
