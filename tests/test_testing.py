@@ -56,7 +56,8 @@ def test_a_stream_continues_or_starts_over_as_in_production():
 def test_the_apps_settings_apply():
     app = Queuety()
     app.handler(forgetful, resume=True)
-    assert testing.run("forgetful", chunks=["old"], app=app).chunks == ["old", "new"]
+    for handler in (forgetful, "forgetful"):
+        assert testing.run(handler, chunks=["old"], app=app).chunks == ["old", "new"]
 
 
 def test_a_decorator_that_hides_a_stream_is_named():

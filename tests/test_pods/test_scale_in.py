@@ -7,6 +7,7 @@ PROTECTIONS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
 }
+UNSTARTED = {"the job was claimed but never reached a worker", "the worker gave the job back"}
 
 
 def protected(pod):
@@ -32,7 +33,7 @@ def test_scaling_four_pods_to_two_takes_the_idle_ones(site):
     for job in arrivals:
         assert site.jobs.wait(job)["attempts"] == 1
         # A claim that was on its way as the drain began goes back unstarted.
-        assert set(site.jobs.causes(job)) <= {"handoff"}
+        assert {event["detail"] for event in site.jobs.events(job)} <= UNSTARTED
 
 
 def test_a_pod_is_protected_while_it_runs_a_long_job_and_only_then(site):

@@ -4,8 +4,10 @@ from random import Random
 
 import pytest
 
+from queuety.store import exchange as x
+from queuety.store.session import run
 from tests.support.database import Database
-from tests.support.store import Sidecar, age, call, insert
+from tests.support.store import DEFAULTS, Sidecar, age, call, insert
 
 
 def ids(jobs):
@@ -16,6 +18,21 @@ def test_jobs_go_by_priority_then_age_across_handlers(db, sidecar):
     low, old, young = insert(db, "a", priority=-1), insert(db, "b"), insert(db, "a")
     high = insert(db, "b", priority=5)
     assert [ids(sidecar.claim()) for _ in range(4)] == [[high], [old], [young], [low]]
+
+
+def test_one_claim_comes_in_that_order_too(db, sidecar):
+    low, old, young = insert(db, "a", priority=-1), insert(db, "b"), insert(db, "a")
+    high = insert(db, "b", priority=5)
+    claim = x.Claim([x.Offer("w", 3, ["default"], defaults=DEFAULTS)], suspect_allowed=True)
+    reply = run(db.dsn, lambda session: x.exchange(session, x.Request(sidecar.id, claim=claim)))
+    assert [job.id for job in reply.claimed] == [high, old, young]
+    assert ids(sidecar.claim(3)) == [low]
+
+
+def test_one_claim_goes_on_to_the_next_queue(db, sidecar):
+    second, _ = insert(db, queue="b", priority=9), insert(db, queue="b")
+    first = insert(db, queue="a")
+    assert set(ids(sidecar.claim(2, queues=["a", "b"]))) == {first, second}
 
 
 def test_queues_go_in_order_of_preference(db, sidecar):

@@ -42,6 +42,7 @@ def test_an_error_inside_the_module_shows_where(db, tmp_path):
     [
         ({}, "set QUEUETY_DATABASE_URL, or QUEUETY_SOCKET"),
         ({"stale_timeout": "soon"}, "QUEUETY_STALE_TIMEOUT"),
+        ({"stale_timeout": "nan"}, "expected a duration"),
         ({"stale_timeout": "0.1s"}, "between 0.5 seconds and"),
         ({"concurrency": 0}, "QUEUETY_CONCURRENCY"),
         ({"queues": "a,,b"}, "a queue's name must be"),
